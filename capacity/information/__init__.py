@@ -1,0 +1,1 @@
+"""Measures of information in a model: Fisher information, mutual information and regret."""

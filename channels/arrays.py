@@ -1,0 +1,70 @@
+"""Array types, and the checks that every public function applies to plain arguments."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+# Counts are held in float64 and rows are as many as √k; past this neither stays practical.
+MAX_K = 10**12
+
+
+def frozen(values: ArrayLike) -> Floats:
+    """A read-only float64 copy, for results to hold."""
+    array = np.array(values, dtype=np.float64)
+    array.flags.writeable = False
+    return array
+
+
+def number(name: str, value: Any) -> float:
+    """A real scalar of any numeric type as a float. Infinities pass; NaN does not."""
+    if isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
+        result = float(value)  # type: ignore[arg-type]
+    elif getattr(value, "shape", None) == () and np.asarray(value).dtype.kind in "iuf":
+        result = float(value)
+    else:
+        raise TypeError(f"{name} must be a real number, but is {value!r}.")
+    if math.isnan(result):
+        raise ValueError(f"{name} is NaN. Give a number.")
+    return result
+
+
+def positive(name: str, value: Any) -> float:
+    """A finite number above zero."""
+    result = number(name, value)
+    if not 0 < result < math.inf:
+        raise ValueError(f"{name} must be finite and above zero, but is {value!r}.")
+    return result
+
+
+def count(name: str, value: Any) -> int:
+    """A whole number from one up. A float such as 1e6 is accepted."""
+    result = number(name, value)
+    if result < 1 or not result.is_integer():
+        raise ValueError(f"{name} is a count, so a whole number from 1 up, but is {value!r}.")
+    return int(result)
+
+
+def repeats(k: Any) -> int:
+    """The number of independent repeats of an experiment."""
+    result = count("k", k)
+    if result > MAX_K:
+        raise ValueError(
+            f"k={k!r} is past the limit of {MAX_K:.0e}. So far out, use the limit itself: "
+            "capacity.reference_prior(model)."
+        )
+    return result
+
+
+def scalar_or_array(values: Floats, shape: tuple[int, ...]) -> Any:
+    """Values computed point by point, in the caller's shape: a float for a single point."""
+    shaped = values.reshape(shape + values.shape[1:])
+    return float(shaped) if shaped.ndim == 0 else shaped

@@ -1,0 +1,70 @@
+"""What the rest of the library may ask of a model.
+
+Shapes are the same everywhere: `theta` is (n, d), also for one parameter; outcomes `x` are
+(n, m, *event_shape), m of them for each point, or (1, m, *event_shape) when all points share them.
+Everything is NumPy float64.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from channels.arrays import Floats
+from channels.space import Space
+
+
+class Rule(NamedTuple):
+    """A quadrature for each point: E[f(x) | θ_i] = Σ_j exp(log_weights[i, j]) f(nodes[i, j])."""
+
+    nodes: Floats
+    log_weights: Floats
+
+
+class Reduction(NamedTuple):
+    """A model that is a built-in family in disguise.
+
+    One experiment at θ carries the information of `repeats` observations of `family` at
+    `to_family(θ)`, which maps (n, d) to (n, d') and need not be one-to-one.
+    """
+
+    family: "Model"
+    to_family: Callable[[Floats], Floats]
+    repeats: int = 1
+
+
+class Model(ABC):
+    """The law of one experiment's outcome, for each parameter value in `space`."""
+
+    space: Space
+    event_shape: tuple[int, ...] = ()
+
+    @abstractmethod
+    def log_prob(self, x: Floats, theta: Floats) -> Floats:
+        """The log density or log probability, (n, m); −∞ where an outcome cannot occur."""
+
+    @abstractmethod
+    def rule(self, theta: Floats) -> Rule:
+        """Nodes and weights for expectations under each point."""
+
+    @abstractmethod
+    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
+        """Outcomes (n, size, *event_shape). All points share the seed's random numbers."""
+
+    def score(self, x: Floats, theta: Floats) -> Floats:
+        """The gradient of `log_prob` in θ, (n, m, d)."""
+        raise NotImplementedError
+
+    def finite_outcomes(self) -> Floats | None:
+        """Every outcome, (m, *event_shape), where they are finitely many and can be listed."""
+        return None
+
+    def breaks(self, theta: Floats) -> Floats | None:
+        """For a scalar continuous outcome, where its density starts, ends, jumps or has a kink.
+
+        Sorted, (n, b): the first and last columns are the ends of the support, perhaps infinite.
+        """
+        return None
+
+    def reduction(self) -> Reduction | None:
+        """The built-in family that this model is, if it is one."""
+        return None
