@@ -1,0 +1,93 @@
+"""A channel whose rows are short runs that move steadily across the outcomes."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from channels.arrays import Floats, Ints
+from channels.forms.algebra import band_solver, gram
+from channels.forms.form import Solver, entropies, inverse_root, surprise, unstarved
+
+# Narrower tiles would spend their time in Python, not in BLAS.
+LEAST_TILE = 64
+
+
+class Tile(NamedTuple):
+    """Some adjacent columns, cut down to the rows that reach them."""
+
+    rows: slice
+    columns: slice
+    block: Floats
+
+
+class Banded:
+    """Row i holds `values[i]` from column `first[i]` on. `first` never decreases."""
+
+    def __init__(self, first: Ints, values: Floats, outcomes: int) -> None:
+        self.first = first
+        self.values = values
+        self.outcomes = outcomes
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.first), self.outcomes
+
+    @cached_property
+    def entropies(self) -> Floats:
+        return entropies(self.values)
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        width = self.values.shape[1]
+        step = max(width, LEAST_TILE)
+        lefts = np.arange(0, self.outcomes, step)
+        tops = np.searchsorted(self.first, lefts - width, side="right")
+        bottoms = np.searchsorted(self.first, lefts + step)
+        tiles = []
+        for left, top, bottom in zip(lefts.tolist(), tops.tolist(), bottoms.tolist(), strict=True):
+            if top < bottom:
+                right = min(left + step, self.outcomes)
+                sheet = np.zeros((bottom - top, step + 2 * width))
+                runs = sliding_window_view(sheet, width, axis=1, writeable=True)
+                offsets = self.first[top:bottom] - left + width
+                runs[np.arange(bottom - top), offsets] = self.values[top:bottom]
+                block = sheet[:, width : width + right - left].copy()
+                tiles.append(Tile(slice(top, bottom), slice(left, right), block))
+        return tiles
+
+    def mix(self, weights: Floats) -> Floats:
+        mixture = np.zeros(self.outcomes)
+        for rows, columns, block in self.tiles:
+            np.dot(weights[rows], block, out=mixture[columns])
+        return mixture
+
+    def divergence(self, mixture: Floats) -> Floats:
+        runs = sliding_window_view(surprise(mixture), self.values.shape[1])
+        return unstarved(np.vecdot(self.values, runs[self.first]) - self.entropies)
+
+    def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
+        scale = inverse_root(mixture)
+        height = max(len(tile.block) for tile in self.tiles)
+        band = np.zeros((len(self.first), height + 1))
+        # Read with one number fewer in each row, band storage is indexed like the full matrix.
+        flat = band.reshape(-1)
+        for rows, columns, block in self.tiles:
+            corner, size = rows.start * (height + 1), len(block)
+            square = flat[corner : corner + size * height].reshape(size, height)[:, :size]
+            square += gram(block * scale[columns])
+        band[:, 0] += diagonal
+        return band_solver(band[:, : self.bandwidth])
+
+    @cached_property
+    def bandwidth(self) -> int:
+        """The most rows, itself included, that a row overlaps from its own place on."""
+        ends = np.searchsorted(self.first, self.first + self.values.shape[1])
+        return int((ends - np.arange(len(ends))).max())
+
+    def toarray(self) -> Floats:
+        matrix = np.zeros(self.shape)
+        for rows, columns, block in self.tiles:
+            matrix[rows, columns] = block
+        return matrix
