@@ -20,6 +20,10 @@ TINY = float(np.finfo(np.float64).tiny)
 STARVED = 1e250
 # No divergence from a mixture of normal floats exceeds −log TINY, which is 708.
 FINITE = 1e3
+# Axes are padded to a power of two, at least this one; a compilation costs more than the padding.
+LEAST_BUCKET = 32
+# Past this length the padding costs more, and four buckets share each octave.
+FINE_BUCKETS = 1024
 
 
 @runtime_checkable
@@ -68,3 +72,11 @@ def inverse_root(mixture: Array) -> Array:
     """1/√q: the scale of the columns in the Newton system."""
     xp = namespace(mixture)
     return 1 / xp.sqrt(xp.maximum(mixture, TINY))
+
+
+def bucket(size: int) -> int:
+    """The length to which an axis is padded for compiled code, so that new shapes are rare."""
+    if size <= LEAST_BUCKET:
+        return LEAST_BUCKET
+    step = 1 << ((size - 1).bit_length() - (1 if size <= FINE_BUCKETS else 3))
+    return -(-size // step) * step
