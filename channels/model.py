@@ -20,6 +20,16 @@ class Rule(NamedTuple):
     log_weights: Floats
 
 
+class WeightedScores(NamedTuple):
+    """Fisher information as a sum: I(θ_i) = Σ_j exp(log_weights[i, j]) s_ij s_ijᵀ.
+
+    `scores` is (n, m, d). One that is not finite marks a point where I exists only as a limit.
+    """
+
+    scores: Floats
+    log_weights: Floats
+
+
 class Reduction(NamedTuple):
     """A model that is a built-in family in disguise.
 
@@ -53,6 +63,11 @@ class Model(ABC):
     def score(self, x: Floats, theta: Floats) -> Floats:
         """The gradient of `log_prob` in θ, (n, m, d)."""
         raise NotImplementedError
+
+    def weighted_scores(self, theta: Floats) -> WeightedScores:
+        """Terms whose sum is the Fisher information. A model with structure can give fewer."""
+        nodes, log_weights = self.rule(theta)
+        return WeightedScores(self.score(nodes, theta), log_weights)
 
     def finite_outcomes(self) -> Floats | None:
         """Every outcome, (m, *event_shape), where they are finitely many and can be listed."""

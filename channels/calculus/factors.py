@@ -1,0 +1,156 @@
+"""Fisher information from a factorization of the weighted scores.
+
+Forming I = Σ w s sᵀ squares the condition number, and sloppy models have no digits to spare. So I
+is held as its triangular factor, and every size as a logarithm.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from channels.arrays import Floats, Ints
+from channels.calculus.limits import FIRST_RUNG, USABLE, Approach, approach, ladder
+from channels.calculus.probes import extent, once_per_model
+from channels.model import Model, WeightedScores
+
+# Scores held at once: enough to hide Python's overhead, few enough to stay in the cache.
+BLOCK = 2**19
+# Within this share of the range from an end, a formula may have cancelled away its digits.
+NEAR_END = 1e-2
+# The direct value at an end is kept where the limit confirms it to this many nats.
+CONFIRMED = 1e-7
+
+# From a scaled factor (n, d, d) and its columns' log scales (n, d) to log|v| and sign, (n, c).
+Reading = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+
+def fisher_factor(model: Model, points: Floats) -> Floats:
+    """The upper-triangular R with I = RᵀR and no negative diagonal entry, (n, d, d)."""
+    return _matrices(*_measure(model, points, _entries), points.shape[1])
+
+
+def fisher_matrix(model: Model, points: Floats) -> Floats:
+    """The Fisher information I, (n, d, d)."""
+    return _matrices(*_measure(model, points, _products), points.shape[1])
+
+
+def log_factor_diagonal(model: Model, points: Floats) -> Floats:
+    """The logarithm of the diagonal of `fisher_factor`, (n, d), also beyond float64's range."""
+    return _measure(model, points, _diagonal)[0]
+
+
+def log_root_det_fisher(model: Model, points: Floats) -> Floats:
+    """½ log det I, (n,). At an end of a range it is the limit, perhaps infinite."""
+    return _measure(model, points, _determinant)[0][:, 0]
+
+
+def triangulate(terms: WeightedScores) -> tuple[Floats, Floats]:
+    """R with each column divided by a scale, and the logarithms of those scales."""
+    scores, log_weights = terms
+    n, m, d = scores.shape
+    sizes = np.log(np.abs(scores)) + log_weights[..., None] / 2
+    log_scales = sizes.max(axis=1)
+    log_scales[log_scales == -np.inf] = 0
+    rows = np.copysign(np.exp(sizes - log_scales[:, None]), scores)
+    if d == 1:
+        return np.sqrt(np.einsum("nmd,nmd->nd", rows, rows))[..., None], log_scales
+    # Householder reflections keep the digits of small rows only if the large rows come first.
+    order = np.argsort(-np.einsum("nmd,nmd->nm", rows, rows), axis=1)
+    rows = rows[np.arange(n)[:, None], order]
+    if m < d:
+        rows = np.concatenate([rows, np.zeros((n, d - m, d))], axis=1)
+    factor = np.linalg.qr(rows, mode="r")
+    return factor * np.copysign(1, np.diagonal(factor, axis1=1, axis2=2))[..., None], log_scales
+
+
+def _entries(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
+    logs = np.log(np.abs(factor)) + log_scales[:, None]
+    return logs.reshape(len(logs), -1), np.sign(factor).reshape(len(logs), -1)
+
+
+def _products(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
+    logs, signs = _entries(factor.swapaxes(1, 2) @ factor, log_scales)
+    return logs + log_scales.repeat(log_scales.shape[1], axis=1), signs
+
+
+def _diagonal(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
+    return np.log(np.diagonal(factor, axis1=1, axis2=2)) + log_scales, np.ones_like(log_scales)
+
+
+def _determinant(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
+    logs, signs = _diagonal(factor, log_scales)
+    return logs.sum(axis=1, keepdims=True), signs[:, :1]
+
+
+def _matrices(logs: Floats, signs: Floats, d: int) -> Floats:
+    with np.errstate(over="ignore", under="ignore"):
+        return np.copysign(np.exp(logs), signs).reshape(-1, d, d)
+
+
+def _direct(
+    model: Model, read: Reading, points: Floats, *, drop_undefined: bool = False
+) -> tuple[Floats, Floats]:
+    """A reading of the factor at each point by the model's formulas; NaN where they fail."""
+    parts, start, size = [], 0, 128
+    while start < len(points):
+        scores, log_weights = model.weighted_scores(points[start : start + size])
+        undefined = ~np.isfinite(scores)
+        if undefined.any():
+            scores = np.where(undefined, 0 if drop_undefined else np.nan, scores)
+        parts.append(read(*triangulate(WeightedScores(scores, log_weights))))
+        start, size = start + size, max(1, BLOCK // scores[0].size)
+    logs, signs = zip(*parts, strict=True)
+    return np.concatenate(logs), np.concatenate(signs)
+
+
+@once_per_model
+def _end(model: Model, read: Reading, end: float) -> Approach:
+    return approach(partial(_direct, model, read), model.space, np.array([[end]]))
+
+
+def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Floats]:
+    """A reading of the factor at each point, as a limit where the formulas fail."""
+    space, d = model.space, points.shape[1]
+    with np.errstate(all="ignore"):
+        width = read(np.eye(d)[None], np.zeros((1, d)))[0].shape[1]
+        logs, signs = np.full((2, len(points), width), np.nan)
+        finite = np.isfinite(points).all(axis=1)
+        if finite.any():
+            logs[finite], signs[finite] = _direct(model, read, points[finite])
+
+        def replace(rows: Ints, fit: Approach, distance: Floats | float) -> None:
+            value, failed = fit.at(distance), np.isnan(logs[rows])
+            doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
+            confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED)
+            beyond = failed & ((distance == 0) | (fit.error < USABLE) & (distance < fit.unit))
+            taken = beyond | doubtful & ~confirmed
+            logs[rows] = np.where(taken, value, logs[rows])
+            signs[rows] = np.where(taken, fit.sign, signs[rows])
+
+        on_end = ((points == space.lower) | (points == space.upper)).any(axis=1)
+        if space.simplex:
+            on_end |= points.sum(axis=1) >= 1
+        if d == 1:
+            for end in (space.lower[0], space.upper[0]):
+                distance = np.where(points == end, 0, np.abs(points - end))
+                reach = extent(space, np.array([end])) if np.isfinite(end) else 0
+                near = np.flatnonzero(distance <= NEAR_END * reach)
+                if len(near):
+                    replace(near, _end(model, read, end), distance[near])
+            on_end[:] = False
+        pending = np.flatnonzero(on_end | np.isnan(logs).any(axis=1))
+        if len(pending):
+            # Where the formulas fail all around, a probability has rounded to 0 or 1 for good.
+            beside = ladder(space, points[pending], np.array([NEAR_END * FIRST_RUNG]))[0][:, 0]
+            pending = pending[~np.isnan(_direct(model, read, beside)[0]).any(axis=1)]
+        size = max(1, BLOCK // (256 * width))
+        for start in range(0, len(pending), size):
+            rows = pending[start : start + size]
+            replace(rows, approach(partial(_direct, model, read), space, points[rows]), 0.0)
+        saturated = np.isnan(logs).any(axis=1)
+        if saturated.any():
+            logs[saturated], signs[saturated] = _direct(
+                model, read, points[saturated], drop_undefined=True
+            )
+    return logs, signs
