@@ -1,0 +1,8 @@
+"""Priors with a density: Jeffreys' prior, the reference prior and the reference function."""
+
+from capacity.priors.jeffreys import jeffreys_prior
+from capacity.priors.prior import Prior
+from capacity.priors.reference import reference_prior
+from capacity.priors.scalar import ScalarPrior
+
+__all__ = ["Prior", "ScalarPrior", "jeffreys_prior", "reference_prior"]

@@ -1,0 +1,33 @@
+"""Jeffreys' prior."""
+
+from functools import partial
+
+from capacity.priors.prior import Prior
+from capacity.priors.scalar import ScalarPrior
+from channels.calculus import NotRegular, irregularity, log_root_det_fisher
+from channels.calculus.probes import once_per_model
+from channels.model import Model
+
+
+def jeffreys_prior(model: Model) -> Prior:
+    """The density proportional to √det I(θ), where I is the Fisher information."""
+    require_model(model)
+    if reason := irregularity(model):
+        raise NotRegular(
+            f"Jeffreys' prior needs Fisher information, and this model has none: {reason}. "
+            "Use capacity.reference_prior(model), which needs no regularity."
+        )
+    return _jeffreys(model)
+
+
+@once_per_model
+def _jeffreys(model: Model) -> Prior:
+    return ScalarPrior.of(model.space, partial(log_root_det_fisher, model), "Jeffreys prior")
+
+
+def require_model(model: object) -> None:
+    """Refuse anything but a model with a continuous parameter."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a model, such as channels.Bernoulli(), but is a {type(model).__name__}."
+        )

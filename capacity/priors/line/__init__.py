@@ -1,0 +1,1 @@
+"""A density of one parameter, as polynomials in a stretched coordinate."""

@@ -1,0 +1,40 @@
+"""A log density read along an axis, with the size of its rounding noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from capacity.priors.axis import Axis
+from capacity.priors.line.panels import fit
+from channels.arrays import Floats
+
+LogDensity = Callable[[Floats], Floats]
+
+# Points so close together that a cubic through them leaves only noise. They are uneven, since
+# even steps can all round alike.
+CLUSTER = np.array([-1.0, -0.67, -0.29, 0.0, 0.37, 0.73, 1.0])
+# The largest of these few residuals is about this many times smaller than the noise's peaks.
+PEAKS = 4
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Evaluates `log_density`, a function of points (n, 1), at values of the axis's coordinate."""
+
+    axis: Axis
+    log_density: LogDensity
+
+    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
+        """Where each point really lies once θ is rounded, and the log density there."""
+        theta = self.axis.theta(u)
+        values = np.asarray(self.log_density(theta.reshape(-1, 1)), dtype=np.float64)
+        return self.axis.stretch(theta), values.reshape(u.shape)
+
+    def noise(self, centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
+        """The log density at each centre, and its noise there: infinite where it has no value."""
+        u, values = self(centres[:, None] + radii[:, None] * CLUSTER)
+        finite = np.isfinite(values).all(axis=1)
+        x = (u - u[:, 3:4]) / np.maximum(np.ptp(u, axis=1), radii)[:, None]
+        _, residual = fit(2 * x, np.where(finite[:, None], values, 0), 3)
+        return values[:, 3], np.where(finite, PEAKS * residual, np.inf)
