@@ -25,7 +25,7 @@ GAUSS_NODES, GAUSS_WEIGHTS = legendre.leggauss(12)
 
 @dataclass(frozen=True, eq=False)
 class Mass:
-    """`within` is the probability from a panel's left edge to u; `below` and `above` each edge's."""
+    """The probability `within` a panel up to u, and that `below` and `above` each edge."""
 
     within: Piecewise
     below: Floats

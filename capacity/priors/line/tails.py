@@ -16,6 +16,8 @@ RUNGS_AT_ONCE = 8
 RUNG_RADIUS = 1e-3
 # Up to this noise a log density is used; past it, the tail fitted further in is the more accurate.
 CLEAN = 1e-9
+# Past this noise it has no useful digits.
+NOISIEST = 1e-4
 # While the log density still bends, it is used until the noise is this share of the bend.
 BENDING = 1e-4
 # A log density that has fallen or risen this far will not turn round.
@@ -100,12 +102,13 @@ def survey(read: Reader, core: Floats) -> list[Extent]:
 
 def _walk(read: Reader, side: int, reach: float) -> Floats:
     """Rows u, value and noise, outwards from the pivot until the density is lost for good."""
-    rungs = side * np.append(RUNGS[RUNGS < reach - 0.5], reach - 2 * RUNG_RADIUS)
+    rungs = side * np.append(RUNGS[reach - 0.5 > RUNGS], reach - 2 * RUNG_RADIUS)
     found = np.empty((3, 0))
     for start in range(0, len(rungs), RUNGS_AT_ONCE):
         found = np.hstack([found, _attempt(read, rungs[start : start + RUNGS_AT_ONCE])])
         _, values, noise = found
-        good = noise < 1e-4 * (1 + np.nan_to_num(abs(values), posinf=0))
+        noise = noise / (1 + np.nan_to_num(abs(values), posinf=0))
+        good = noise < NOISIEST
         sunk = values < np.maximum.accumulate(np.where(good, values, -np.inf)) - DEEPEST
         soared = values > np.fmax(values[0], 0) + DEEPEST
         # What looks smooth again beyond a stretch of noise is an artefact of rounding.
@@ -126,7 +129,7 @@ def _steepening(values: Floats) -> Bools:
 
 
 def _attempt(read: Reader, rungs: Floats) -> Floats:
-    """The rungs with their values and noise. A model may well fail at 1e-200; that ends the walk."""
+    """The rungs with their values and noise. A model may well fail at 1e-200."""
     try:
         return np.array([rungs, *read.noise(rungs, np.full(len(rungs), RUNG_RADIUS))])
     except (ValueError, ArithmeticError):
