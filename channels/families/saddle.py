@@ -1,0 +1,35 @@
+"""Log probabilities of counts in Loader's saddle-point form, which does not cancel.
+
+The Poisson law is log p(x | m) = log_peak(x) − deviance(x, m), and the binomial, negative binomial
+and gamma laws are products and ratios of it.
+"""
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from channels.arrays import EPSILON, Floats
+
+# Stirling's series for log x!, in powers of 1/x²; from SERIES_FROM on it is exact to rounding.
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+SERIES_FROM = 10.0
+
+
+def log_peak(x: ArrayLike) -> Floats:
+    """log Poisson(x | x) = x log x − x − log x!, for real x ≥ 0."""
+    large, small = np.maximum(x, SERIES_FROM), np.minimum(x, SERIES_FROM)
+    remainder = np.polynomial.polynomial.polyval(large**-2.0, STIRLING) / large
+    direct = scipy.special.xlogy(small, small) - small - scipy.special.gammaln(small + 1)
+    return np.where(small < SERIES_FROM, direct, -remainder - 0.5 * np.log(2 * np.pi * large))
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def deviance(x: Floats | float, mean: Floats, excess: Floats | None = None) -> Floats:
+    """x log(x/m) + m − x. Its rounding error goes as the excess x − m, not as x."""
+    excess = x - mean if excess is None else excess
+    result = excess / mean
+    # fmax also drops the NaN of x = m = 0.
+    np.log1p(np.fmax(result, EPSILON - 1, out=result), out=result)
+    result *= x
+    result -= excess
+    return result
