@@ -1,7 +1,17 @@
 """Solvers for channels with finitely many inputs and outcomes."""
 
-from capacity.finite.interior import Iterate, maximize
+from capacity.finite.budgets import Costs, Infeasible
 from capacity.finite.matrix import solve_matrix
+from capacity.finite.solver import Iterate, maximize
+from capacity.finite.textbook import sweep_matrix
 from capacity.finite.threads import one_blas_thread
 
-__all__ = ["Iterate", "maximize", "one_blas_thread", "solve_matrix"]
+__all__ = [
+    "Costs",
+    "Infeasible",
+    "Iterate",
+    "maximize",
+    "one_blas_thread",
+    "solve_matrix",
+    "sweep_matrix",
+]

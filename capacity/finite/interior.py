@@ -1,66 +1,87 @@
-"""Capacity of a finite channel: a few sweeps, then Newton steps until the gap is closed."""
-
-from typing import Any, NamedTuple
+"""Newton steps on one problem until its gap is closed, leaving behind the rows that go idle."""
 
 import numpy as np
 
-from capacity.finite.steps import RIDGE, enter, newton_step, sweep
-from capacity.finite.threads import one_blas_thread
-from capacity.results.solution import History
-from channels.arrays import Floats, frozen
-from channels.forms import Form
+from capacity.finite.problem import Problem, State, Trial
+from capacity.finite.record import Record
+from capacity.finite.steps import RIDGE, Point, evaluate
+from channels.arrays import EPSILON, Bools
 
-MAX_ITER = 500
-SWEEPS = 5
-PATIENCE = 5
+# Steps allowed without halving the gap: bold ones, cautious ones, and any at the level of rounding.
+PATIENCE = 8
+CAUTIOUS_PATIENCE = 25
+ROUNDING_PATIENCE = 2
+ROUNDING_LEVEL = 32 * EPSILON
+# After a failed factorization the ridge grows tenfold, up to this.
+MOST_RIDGE = 1e-6
+# A row is idle once its slack is this many gaps, and steadier than its weight by this factor.
+IDLE = 10.0
+STEADIER = 2.0
+# Once the gap is closed, leaving a row costs more steps, and only those this far short are left.
+SURELY_IDLE = 300.0
+# Before the end, idle rows are left behind only when they are this share of all.
+WORTH_LEAVING = 0.15
 
 
-class Iterate(NamedTuple):
-    """Normalized weights, each row's redundancy under them, and the bounds that follow."""
+def descend(
+    problem: Problem, trial: Trial, record: Record, pinned: Bools | None, cautious: bool = False
+) -> tuple[Problem, Trial]:
+    """The best trial found, and the problem that it belongs to.
 
-    weights: Floats
-    redundancy: Floats
-    lower: float
-    upper: float
-    history: History
-    converged: bool
+    Rows of the whole channel that are not `pinned` may be left behind; with None, none are.
+    """
+    best = problem, trial
+    if record.met(trial):
+        return best
+    state, ridge = problem.enter(trial), RIDGE
+    milestone, waited = np.inf, 0
+    while not record.spent and ridge <= MOST_RIDGE:
+        moved = problem.step(state, ridge, cautious)
+        if moved is None or not np.isfinite((trial := _judge(problem, moved)).gap):
+            ridge *= 10
+            continue
+        record.add(problem, trial)
+        before, state, met = state.point, moved, record.met(trial)
+        if met or trial.gap < best[1].gap:
+            best = problem, trial
+
+        if pinned is not None and (met or not cautious):
+            idle = _idle(before, state.point, trial.gap, met) & ~pinned[problem.rows]
+            if np.count_nonzero(idle) > (0 if met else WORTH_LEAVING * len(idle)):
+                problem, state = _leave(problem, state, idle)
+                if met := record.met(trial := _judge(problem, state)):
+                    best = problem, trial
+        if met:
+            break
+
+        milestone, waited = (trial.gap, 0) if trial.gap < milestone / 2 else (milestone, waited + 1)
+        patience = CAUTIOUS_PATIENCE if cautious else PATIENCE
+        if waited >= (ROUNDING_PATIENCE if at_rounding(best[1]) else patience):
+            break
+    return best
 
 
-def maximize(
-    form: Form, tol: float, max_iter: int = MAX_ITER, start: Floats | None = None, costs: Any = None
-) -> Iterate:
-    """Maximize I(p) = Σ p_i D_i until max D − I ≤ tol, or return the best iterate on the way."""
-    size = form.shape[0]
-    bounds: list[tuple[float, float]] = []
-    best: Any = None
+def at_rounding(trial: Trial) -> bool:
+    """Whether the gap is as small as the rounding errors in the redundancies."""
+    return trial.gap <= ROUNDING_LEVEL * (1 + np.log(len(trial.mixture)))
 
-    def done(weights: Floats, redundancy: Floats) -> bool:
-        nonlocal best
-        lower, upper = float(weights @ redundancy), float(redundancy.max())
-        bounds.append((lower, upper))
-        if best is None or upper - lower < best[3] - best[2]:
-            best = weights, redundancy, lower, upper
-        return upper - lower <= tol or len(bounds) > max_iter
 
-    with one_blas_thread, np.errstate(all="ignore"):
-        weights = np.ones(size) if start is None else np.maximum(start / start.sum(), 1e-16 / size)
-        weights /= weights.sum()
-        redundancy = form.divergence(form.mix(weights))
-        stop = done(weights, redundancy)
-        for _ in range(SWEEPS if start is None else 0):
-            if not stop:
-                weights = np.exp(sweep(np.log(weights), redundancy))
-                redundancy = form.divergence(form.mix(weights))
-                stop = done(weights, redundancy)
-        point, ridge, stalls = enter(form, weights, redundancy), RIDGE, 0
-        while not stop and stalls < PATIENCE and ridge < 1:
-            moved = newton_step(form, point, ridge)
-            if not np.isfinite(moved.redundancy.max()):
-                ridge *= 10
-                continue
-            point, gap = moved, best[3] - best[2]
-            stop = done(point.weights, point.redundancy)
-            stalled = best[3] - best[2] > gap / 2 and point.weights @ point.slack < 1e-3 * gap
-            stalls = stalls + 1 if stalled else 0
-    history = History(*map(frozen, zip(*bounds, strict=True)))
-    return Iterate(best[0], best[1], best[2], best[3], history, best[3] - best[2] <= tol)
+def _judge(problem: Problem, state: State) -> Trial:
+    return problem.judge(*state.point[:3], state.multipliers)
+
+
+def _idle(before: Point, after: Point, gap: float, met: bool) -> Bools:
+    gap = max(gap, after.weights @ after.slack, RIDGE)
+    if met:
+        return after.slack > SURELY_IDLE * gap
+    # A step shrinks p·z. On the support it is the slack that gives way, and off it the weight.
+    steady = after.slack * before.weights > STEADIER * before.slack * after.weights
+    return steady & (after.slack > IDLE * gap)
+
+
+def _leave(problem: Problem, state: State, idle: Bools) -> tuple[Problem, State]:
+    kept = np.flatnonzero(~idle)
+    part, point = problem.take(kept), state.point
+    if (weights := part.feasible(point.weights[kept])) is None:
+        return problem, state
+    return part, state._replace(point=evaluate(part.form, weights, point.slack[kept], point.level))

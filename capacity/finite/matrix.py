@@ -4,10 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from capacity.finite.interior import MAX_ITER, maximize
+from capacity.finite.certificate import budget_rounding, is_resolved, rounding
+from capacity.finite.rows import RowRedundancy, read_costs, read_start
+from capacity.finite.solver import MAX_ITER, Iterate, maximize
+from capacity.finite.threads import one_blas_thread
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, NotConverged, Solution
+from capacity.results.solution import Errors, History, NotConverged, Solution
+from channels.arrays import count, frozen, positive
 from channels.forms import read_matrix
+from channels.forms.form import Array, namespace
+from channels.forms.reading import Reading
+
+DEFAULT_TOL = 1e-9
+# A weak channel is solved until the gap is this share of its capacity, or this many allowances for
+# rounding: two to widen the bounds, and one for the solver.
+RELATIVE_TOL = 1e-7
+ROUNDING_GAPS = 3
+
+
+def solver_gap(lower: Array, tol: float | None, allowance: float) -> Array:
+    """The gap to reach, so that the bounds are within tolerance once widened for rounding."""
+    xp = namespace(lower)
+    if tol is None:
+        tol = xp.minimum(xp.maximum(RELATIVE_TOL * lower, ROUNDING_GAPS * allowance), DEFAULT_TOL)
+    return tol - 2.01 * allowance
 
 
 def solve_matrix(
@@ -18,22 +38,65 @@ def solve_matrix(
     constraints: Any = (),
     start: Any = None,
 ) -> Solution:
-    """Maximize the mutual information over the weights of a matrix's rows."""
-    if constraints:
-        raise NotImplementedError
-    form = read_matrix(matrix).form
-    best = maximize(form, tol or 1e-9, max_iter or MAX_ITER, start)
+    """Maximize I(p) = Σ_ij p_i W_ij log(W_ij / (pW)_j) over the priors p that meet the constraints.
+
+    `start` is a guess at the weights, such as those of a nearby problem.
+    """
+    tol = None if tol is None else positive("tol", tol)
+    max_iter = MAX_ITER if max_iter is None else count("max_iter", max_iter)
+    with one_blas_thread:
+        reading = read_matrix(matrix)
+        form, costs = reading.form, read_costs(constraints, reading)
+        allowance = rounding(form.shape)
+        # Half of the gap is kept for the rounding of the budgets.
+        share = 1 if costs is None else 0.5
+        best = maximize(
+            form,
+            lambda lower: share * solver_gap(lower, tol, allowance),
+            max_iter,
+            read_start(start, reading),
+            costs,
+            exact_zeros=True,
+        )
+        with np.errstate(all="ignore"):
+            resolved = best.converged and is_resolved(form, best, costs)
+    wanted = solver_gap(best.lower, tol, allowance) + 2.01 * allowance
+    allowance += budget_rounding(best, costs)
+    if tol is None:
+        # A weak channel's further digits are sought, but only the default gap is promised.
+        wanted = DEFAULT_TOL
+    return conclude(reading, best, allowance, wanted, max_iter, resolved)
+
+
+def conclude(
+    reading: Reading, best: Iterate, allowance: float, tol: float, max_iter: int, resolved: bool
+) -> Solution:
+    """The Solution, with its bounds widened by `allowance`; raised in NotConverged if short."""
+    lowers = np.maximum(best.history.lower - allowance, 0)
+    uppers = np.maximum(best.history.upper, 0) + allowance
+    lower, upper = float(lowers[-1]), float(uppers[-1])
+    unsolved = min(max(best.upper - best.lower, 0.0), upper - lower)
+    atoms = np.arange(len(best.weights)) if reading.labels is None else reading.labels
     solution = Solution(
-        lower=best.lower,
-        upper=best.upper,
-        prior=AtomicPrior(np.arange(form.shape[0]), best.weights, False),
+        lower=lower,
+        upper=upper,
+        prior=AtomicPrior(atoms, best.weights, resolved),
         guarantee="finite",
-        converged=best.converged,
-        history=best.history,
-        errors=Errors(best.upper - best.lower),
+        converged=upper - lower <= tol,
+        history=History(frozen(lowers), frozen(uppers)),
+        errors=Errors(solver=unsolved, rounding=upper - lower - unsolved),
         route="matrix",
-        redundancy=best.redundancy.take,
+        redundancy=RowRedundancy(frozen(np.maximum(best.redundancy, 0)), reading.labels),
+        notes=reading.notes,
     )
-    if not best.converged:
-        raise NotConverged("The solver stopped short.", solution)
-    return solution
+    if solution.converged:
+        return solution
+    if len(lowers) > max_iter and tol > 2 * allowance:
+        cause = f"max_iter={max_iter} was reached. Raise max_iter or tol"
+    else:
+        cause = f"rounding, about {2 * allowance:.1g} nats here, stalled the solver. Raise tol"
+    raise NotConverged(
+        f"The gap is {solution.gap:.3g} nats, above tol={tol:.3g}: {cause}. The exception's "
+        "`solution` holds the best result, whose bounds are valid.",
+        solution,
+    )

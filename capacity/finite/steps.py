@@ -1,12 +1,26 @@
-"""The Blahut-Arimoto sweep and the Newton step, for NumPy arrays and JAX arrays alike."""
+"""The Blahut-Arimoto sweep and the Newton step, for NumPy arrays and JAX arrays alike.
 
-from typing import Any, NamedTuple
+The optimum solves D_i + z_i = C with p_i z_i = 0 and p, z ≥ 0: the fixed point of the sweep.
+"""
 
-from channels.forms.form import Array, Form, namespace
+from typing import NamedTuple
 
-# Added to the slack in the Newton system, whose scaled eigenvalues lie in [0, 1]: it is about the
+from channels.forms.form import Array, Form, Solver, namespace
+
+# A weight never falls below e to this power. It adds nothing to a bound there, yet it keeps every
+# outcome reached, so that its row can return.
+LEAST_LOG_WEIGHT = -90.0
+# A lengthened sweep multiplies no weight by more than e to this power.
+BOLDEST = 2.0
+# Added to the slack in the Newton system, whose scaled eigenvalues lie in [0, 1]. It is about the
 # rounding error of a Cholesky factor, and keeps nearly equal rows from making that fail.
 RIDGE = 1e-14
+# The first interior point puts its level this many gaps above the largest redundancy, and gives
+# each row at least this share of the mean of p·z.
+HEADROOM = 0.3
+CENTRALITY = 0.03
+# A step cuts p·z by at most this factor.
+DEEPEST_CUT = 1e-4
 
 
 def sweep(log_weights: Array, redundancy: Array) -> Array:
@@ -14,11 +28,21 @@ def sweep(log_weights: Array, redundancy: Array) -> Array:
     xp = namespace(log_weights)
     raised = log_weights + redundancy
     raised = raised - raised.max()
-    return raised - xp.log(xp.exp(raised).sum())
+    return xp.maximum(raised - xp.log(xp.exp(raised).sum()), LEAST_LOG_WEIGHT)
+
+
+def stride(moved: Array, log_moved: Array, fallen: Array, gap: Array) -> Array:
+    """How many sweeps the next one may stand for, from the last one's Δp, Δlog p and −ΔD.
+
+    It is the divergence between the last two priors over that between their mixtures, which is
+    Barzilai and Borwein's step length in the geometry of the sweep.
+    """
+    xp = namespace(moved)
+    return xp.fmax(xp.fmin((moved @ log_moved) / (moved @ fallen), BOLDEST / (gap + RIDGE)), 1)
 
 
 class Point(NamedTuple):
-    """An interior point: at the optimum, D + slack = level = C and weights·slack = 0."""
+    """An interior point: positive weights and slacks, and the level that estimates C."""
 
     weights: Array
     mixture: Array
@@ -27,42 +51,59 @@ class Point(NamedTuple):
     level: Array
 
 
-def enter(form: Form, weights: Array, redundancy: Array) -> Point:
-    """An interior point near these positive weights."""
-    xp = namespace(weights)
-    upper = redundancy.max()
-    gap = xp.maximum(upper - weights @ redundancy, RIDGE)
-    level = upper + 0.1 * gap
-    slack = level - redundancy
-    weights = xp.maximum(weights, 0.1 * gap / len(weights) / slack)
-    weights = weights / weights.sum()
-    mixture = form.mix(weights)
-    return Point(weights, mixture, form.divergence(mixture), slack, level)
-
-
-def newton_step(form: Form, point: Point, ridge: Any = RIDGE) -> Point:
-    """One predictor-corrector step towards the optimality conditions."""
-    weights, mixture, redundancy, slack, level = point
-    xp = namespace(weights)
-    solve = form.newton(mixture, (slack + ridge) / weights)
-    excess = redundancy - level
-    duality = weights @ slack
-
-    growth = solve(excess) / weights
-    slack_growth = -1 - growth
-    reach = 1 / xp.maximum(1, -xp.minimum(growth.min(), slack_growth.min()))
-    products = weights * slack
-    predicted = products @ ((1 + reach * growth) * (1 + reach * slack_growth))
-    residual = weights @ xp.abs(excess + slack)
-    target = xp.maximum(duality * (predicted / duality) ** 2, 0.01 * xp.minimum(residual, duality))
-
-    pull = target / len(weights) / products - reach * growth * slack_growth
-    growth = solve(excess + pull * slack) / weights
-    slack_growth = pull - 1 - growth
-    weights = weights * (1 + growth * 0.99 / xp.maximum(0.99, -growth.min()))
-    slack = slack * (1 + slack_growth * 0.99 / xp.maximum(0.99, -slack_growth.min()))
-
+def evaluate(form: Form, weights: Array, slack: Array, level: Array) -> Point:
+    """The point at unnormalized weights, whose total moves into the level."""
     total = weights.sum()
     weights = weights / total
     mixture = form.mix(weights)
-    return Point(weights, mixture, form.divergence(mixture), slack, level + xp.log(total))
+    level = level + namespace(weights).log(total)
+    return Point(weights, mixture, form.divergence(mixture), slack, level)
+
+
+def enter(weights: Array, redundancy: Array) -> tuple[Array, Array, Array]:
+    """Weights, slack and level of an interior point near a prior."""
+    xp = namespace(weights)
+    upper = redundancy.max()
+    gap = xp.maximum(upper - weights @ redundancy, RIDGE)
+    level = upper + HEADROOM * gap
+    slack = level - redundancy
+    weights = xp.maximum(weights, CENTRALITY * gap / len(weights) / slack)
+    return weights / weights.sum(), slack, level
+
+
+def advance(
+    weights: Array, slack: Array, excess: Array, solve: Solver, cautious: bool = False
+) -> tuple[Array, Array, Array]:
+    """Mehrotra's predictor-corrector step on excess + z = 0 and p·z = μ, with μ falling.
+
+    Returns the new weights and slack, and the share of its step that the slack took. A cautious
+    step stays near the central path and leaves out the second-order term, which can cause cycles.
+    """
+    xp = namespace(weights)
+    products = weights * slack
+    duality = weights @ slack
+
+    growth = solve(excess) / weights
+    decay = 1 + growth
+    primal, dual = 1 / xp.maximum(-growth.min(), 1), 1 / xp.maximum(decay.max(), 1)
+    cut = ((products * (1 + primal * growth)) @ (1 - dual * decay) / duality) ** 3 + DEEPEST_CUT
+    # The second-order term is trusted only as far as the prediction could go.
+    trust = xp.minimum(2 * xp.minimum(primal, dual), 1)
+    if cautious:
+        cut, trust = xp.maximum(cut, 1 / 3), 0
+
+    pull = (cut * duality / len(weights)) / products + trust * growth * decay
+    growth = solve(excess + pull * slack) / weights
+    slack_growth = pull - growth - 1
+    reach = 1 - xp.minimum(0.3 * cut, 0.1 if cautious else 0.03)
+    primal = reach / xp.maximum(-growth.min(), reach)
+    dual = reach / xp.maximum(-slack_growth.min(), reach)
+    return weights * (1 + primal * growth), slack * (1 + dual * slack_growth), dual
+
+
+def newton_step(form: Form, point: Point, ridge: float = RIDGE, cautious: bool = False) -> Point:
+    """One step of Newton's method, on the weights without their normalization."""
+    weights, mixture, redundancy, slack, level = point
+    solve = form.newton(mixture, (slack + ridge) / weights)
+    weights, slack, _ = advance(weights, slack, redundancy - level, solve, cautious)
+    return evaluate(form, weights, slack, level)

@@ -1,12 +1,21 @@
-"""Positive definite systems, on LAPACK for NumPy arrays and on XLA for JAX arrays."""
+"""Positive definite systems, on LAPACK for NumPy arrays and on XLA for JAX arrays.
+
+Each function returns the map from b to x. Where rounding has made a system singular, x is NaN.
+A map over JAX arrays is a `Partial`, which compiled code can return and take.
+"""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
+from jax.tree_util import Partial
 
 from channels.arrays import Floats
-from channels.forms.form import Array, Solver, namespace
+from channels.forms.form import Array, Solver, Stored, inverse_root, namespace
+
+# A Newton step this close to exact costs the solver no extra steps.
+INEXACT = 1e-4
+MAX_CONJUGATE_STEPS = 1000
 
 
 def gram(rows: Floats) -> Floats:
@@ -16,21 +25,54 @@ def gram(rows: Floats) -> Floats:
     return scipy.linalg.blas.dsyrk(1.0, rows.T, trans=1, lower=1).T
 
 
-def gram_solver(rows: Array, diagonal: Array) -> Solver:
-    """The map from b to x in (A Aᵀ + diag(diagonal)) x = b; NaN if rounding made that singular."""
+def gram_solver(rows: Array, base: Array) -> Solver:
+    """For A Aᵀ + B, where `base` is B or its diagonal."""
     if namespace(rows) is jnp:
-        factor = jnp.linalg.cholesky(rows @ rows.T + jnp.diag(diagonal), symmetrize_input=False)
-        return lambda rhs: jax.scipy.linalg.cho_solve((factor, True), rhs)
+        system = rows @ rows.T + (jnp.diag(base) if base.ndim == 1 else base)
+        return Partial(_substitute, jnp.linalg.cholesky(system, symmetrize_input=False))
     system = gram(rows)
-    system.reshape(-1)[:: len(rows) + 1] += diagonal
+    summand = system.reshape(-1)[:: len(rows) + 1] if base.ndim == 1 else system
+    summand += base
+    return full_solver(system)
+
+
+def _substitute(factor: Array, rhs: Array) -> Array:
+    return jax.scipy.linalg.cho_solve((factor, True), rhs)
+
+
+def woodbury_solver(rows: Array, base: Array, diagonal: Array) -> Solver:
+    """For A B⁻¹ Aᵀ + diag(diagonal), through a system with one unknown per column of A."""
+    inner = gram_solver(rows.T / namespace(rows).sqrt(diagonal), base)
+    return Partial(_woodbury, rows, inner, diagonal)
+
+
+def _woodbury(rows: Array, inner: Solver, diagonal: Array, rhs: Array) -> Array:
+    return (rhs - rows @ inner((rhs / diagonal) @ rows)) / diagonal
+
+
+def full_solver(system: Floats) -> Solver:
+    """For a matrix given by its upper triangle, which is overwritten."""
     factor, failed = scipy.linalg.lapack.dpotrf(system.T, lower=1, overwrite_a=1, clean=0)
     return singular if failed else lambda rhs: scipy.linalg.lapack.dpotrs(factor, rhs, lower=1)[0]
 
 
 def band_solver(band: Floats) -> Solver:
-    """The same for a symmetric matrix whose entry (i, i + d) is band[i, d], which is overwritten."""
+    """For a matrix whose entry (i, i + d) is band[i, d], which is overwritten."""
     factor, failed = scipy.linalg.lapack.dpbtrf(band.T, lower=1, overwrite_ab=1)
     return singular if failed else lambda rhs: scipy.linalg.lapack.dpbtrs(factor, rhs, lower=1)[0]
+
+
+def conjugate_solver(form: Stored, mixture: Floats, diagonal: Floats, own: Floats) -> Solver:
+    """For a Newton system too large to factor. `own` is about the diagonal of W diag(1/q) Wᵀ."""
+    scale, columns = 1 / np.sqrt(own + diagonal), inverse_root(mixture) ** 2
+
+    def apply(scaled: Floats) -> Floats:
+        step = scale * scaled
+        return scale * (form.expect(form.mix(step) * columns) + diagonal * step)
+
+    system = scipy.sparse.linalg.LinearOperator((len(scale),) * 2, apply, dtype=np.float64)
+    limits = {"rtol": INEXACT, "maxiter": MAX_CONJUGATE_STEPS}
+    return lambda rhs: scale * scipy.sparse.linalg.cg(system, scale * rhs, **limits)[0]
 
 
 def singular(rhs: Floats) -> Floats:

@@ -3,12 +3,23 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import band_solver, gram
-from channels.forms.form import Solver, entropies, inverse_root, surprise, unstarved
+from channels.forms.dense import Dense
+from channels.forms.form import (
+    LEAST_BUCKET,
+    Array,
+    Solver,
+    bucket,
+    entropies,
+    inverse_root,
+    surprise,
+    unstarved,
+)
 
 # Narrower tiles would spend their time in Python, not in BLAS.
 LEAST_TILE = 64
@@ -22,13 +33,32 @@ class Tile(NamedTuple):
     block: Floats
 
 
+class Stacked(NamedTuple):
+    """A banded channel for compiled sweeps: tiles of one shape, whose rows are numbered `rows`."""
+
+    blocks: Array
+    rows: Array
+    entropies: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.entropies), self.blocks.shape[0] * self.blocks.shape[2]
+
+    def mix(self, weights: Array) -> Array:
+        return jnp.einsum("tr,trc->tc", weights[self.rows], self.blocks)
+
+    def divergence(self, mixture: Array) -> Array:
+        parts = jnp.einsum("trc,tc->tr", self.blocks, surprise(mixture))
+        return unstarved((-self.entropies).at[self.rows].add(parts))
+
+
 class Banded:
     """Row i holds `values[i]` from column `first[i]` on. `first` never decreases."""
 
     def __init__(self, first: Ints, values: Floats, outcomes: int) -> None:
         self.first = first
         self.values = values
-        self.outcomes = outcomes
+        self.outcomes = int(outcomes)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,9 +93,12 @@ class Banded:
             np.dot(weights[rows], block, out=mixture[columns])
         return mixture
 
+    def expect(self, values: Floats) -> Floats:
+        runs = sliding_window_view(values, self.values.shape[1], axis=0)
+        return np.einsum("ib,i...b->i...", self.values, runs[self.first])
+
     def divergence(self, mixture: Floats) -> Floats:
-        runs = sliding_window_view(surprise(mixture), self.values.shape[1])
-        return unstarved(np.vecdot(self.values, runs[self.first]) - self.entropies)
+        return unstarved(self.expect(surprise(mixture)) - self.entropies)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
         scale = inverse_root(mixture)
@@ -91,3 +124,19 @@ class Banded:
         for rows, columns, block in self.tiles:
             matrix[rows, columns] = block
         return matrix
+
+    def take(self, rows: Ints) -> "Banded":
+        return Banded(self.first[rows], self.values[rows], self.outcomes)
+
+    def padded(self) -> Dense | Stacked:
+        if bucket(len(self.first)) * bucket(self.outcomes) <= 4 * LEAST_BUCKET**2:
+            return Dense(self.toarray()).padded()
+        shapes = np.array([tile.block.shape for tile in self.tiles])
+        height, width = (-(-shapes.max(axis=0) // 16) * 16).tolist()
+        blocks = np.zeros((bucket(len(shapes), 4), height, width))
+        rows = np.zeros(blocks.shape[:2], dtype=np.int32)
+        for index, (span, _, block) in enumerate(self.tiles):
+            blocks[index, : len(block), : block.shape[1]] = block
+            rows[index, : len(block)] = np.arange(span.start, span.stop)
+        spare = bucket(len(self.first)) - len(self.first)
+        return Stacked(blocks, rows, np.pad(self.entropies, (0, spare)))

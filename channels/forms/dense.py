@@ -1,37 +1,79 @@
 """A channel stored as a full matrix."""
 
 from functools import cached_property
+from typing import Any, Self
 
+import jax
 import numpy as np
 
-from channels.arrays import Floats
-from channels.forms.algebra import gram_solver
-from channels.forms.form import Array, Solver, entropies, inverse_root, surprise, unstarved
+from channels.arrays import Floats, Ints
+from channels.forms.algebra import conjugate_solver, gram_solver, woodbury_solver
+from channels.forms.form import (
+    Array,
+    Solver,
+    bucket,
+    entropies,
+    inverse_root,
+    namespace,
+    surprise,
+    unstarved,
+)
+
+# Entries below this add nothing to a Newton system, and their products are subnormal, which many
+# processors handle a hundred times slower.
+NEGLIGIBLE = 1e-100
+# The largest system that is factored: 3 GB, and minutes on a laptop.
+MAX_FACTORED = 20_000
 
 
+@jax.tree_util.register_pytree_node_class
 class Dense:
-    """A float64 matrix whose rows sum to one."""
+    """A float64 matrix whose rows sum to one: a NumPy array, or in compiled code a JAX array."""
 
-    def __init__(self, matrix: Array) -> None:
+    def __init__(self, matrix: Array, row_entropies: Array = None) -> None:
         self.matrix = matrix
+        self.entropies = entropies(matrix) if row_entropies is None else row_entropies
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
 
-    @cached_property
-    def entropies(self) -> Array:
-        return entropies(self.matrix)
-
     def mix(self, weights: Array) -> Array:
         return weights @ self.matrix
 
+    def expect(self, values: Array) -> Array:
+        return self.matrix @ values
+
     def divergence(self, mixture: Array) -> Array:
-        return unstarved(self.matrix @ surprise(mixture) - self.entropies)
+        return unstarved(self.expect(surprise(mixture)) - self.entropies)
 
     def newton(self, mixture: Array, diagonal: Array) -> Solver:
-        scaled = self.matrix * inverse_root(mixture)
-        return gram_solver(scaled, diagonal)
+        inputs, outcomes = self.shape
+        if min(inputs, outcomes) > MAX_FACTORED and namespace(mixture) is np:
+            return conjugate_solver(self, mixture, diagonal, np.exp(self.divergence(mixture)))
+        if inputs <= outcomes:
+            return gram_solver(self._flushed * inverse_root(mixture), diagonal)
+        return woodbury_solver(self._flushed, mixture + NEGLIGIBLE**2, diagonal)
+
+    @cached_property
+    def _flushed(self) -> Array:
+        if namespace(self.matrix) is np and self.matrix.min() < NEGLIGIBLE:
+            return np.where(self.matrix < NEGLIGIBLE, 0.0, self.matrix)
+        return self.matrix
+
+    def take(self, rows: Ints) -> "Dense":
+        return Dense(self.matrix[rows], self.entropies[rows])
 
     def toarray(self) -> Floats:
         return np.asarray(self.matrix)
+
+    def padded(self) -> "Dense":
+        rows, columns = ((0, bucket(size) - size) for size in self.shape)
+        return Dense(np.pad(self.matrix, (rows, columns)), np.pad(self.entropies, rows))
+
+    def tree_flatten(self) -> tuple[tuple[Array, Array], None]:
+        return (self.matrix, self.entropies), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, leaves: Any) -> Self:
+        return cls(*leaves)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Bools, Floats, Ints
 
 # A NumPy array, or a JAX array or tracer: code written against `namespace` takes either.
 Array: TypeAlias = Any
@@ -21,9 +21,11 @@ STARVED = 1e250
 # No divergence from a mixture of normal floats exceeds −log TINY, which is 708.
 FINITE = 1e3
 # Axes are padded to a power of two, at least this one; a compilation costs more than the padding.
-LEAST_BUCKET = 32
+LEAST_BUCKET = 128
 # Past this length the padding costs more, and four buckets share each octave.
 FINE_BUCKETS = 1024
+# The numbers in a temporary array that stays in the processor's cache.
+CACHED = 1 << 14
 
 
 @runtime_checkable
@@ -40,10 +42,21 @@ class Form(Protocol):
         """D_i = Σ_j W_ij log(W_ij / q_j) for every row; +∞ where q_j = 0 under a row's mass."""
 
     def newton(self, mixture: Array, diagonal: Array) -> Solver:
-        """The map from b to x in (W diag(1/q) Wᵀ + diag(diagonal)) x = b; NaN if that is singular."""
+        """The map from b to x in (W diag(1/q) Wᵀ + diag(diagonal)) x = b; NaN if singular."""
 
     def toarray(self) -> Floats:
         """The matrix itself."""
+
+
+@runtime_checkable
+class Stored(Form, Protocol):
+    """A form that holds its entries, so that a solver can work on some of its rows."""
+
+    def expect(self, values: Array) -> Array:
+        """Each row's mean of a function of the outcome, W v. `values` is (M,) or (M, r)."""
+
+    def take(self, rows: Ints) -> "Stored":
+        """The channel with only these inputs, which are in increasing order."""
 
 
 def namespace(array: Array) -> Any:
@@ -51,10 +64,18 @@ def namespace(array: Array) -> Any:
     return np if type(array) is np.ndarray or not isinstance(array, jax.Array) else jnp
 
 
+def dots(left: Array, right: Array) -> Array:
+    """Row by row inner products. XLA fuses a product with its sum; NumPy would store it."""
+    return np.vecdot(left, right) if namespace(left) is np else (left * right).sum(axis=-1)
+
+
 def entropies(rows: Array) -> Array:
     """The entropy of each row."""
     xp = namespace(rows)
-    return -xp.vecdot(rows, xp.log(xp.maximum(rows, TINY)))
+    if xp is np and rows.size > 2 * CACHED and len(rows) > 1:
+        step = max(1, CACHED // rows.shape[1])
+        return np.concatenate([entropies(rows[i : i + step]) for i in range(0, len(rows), step)])
+    return -dots(rows, xp.log(xp.maximum(rows, TINY)))
 
 
 def surprise(mixture: Array) -> Array:
@@ -74,9 +95,16 @@ def inverse_root(mixture: Array) -> Array:
     return 1 / xp.sqrt(xp.maximum(mixture, TINY))
 
 
-def bucket(size: int) -> int:
+def reaching(form: Any, outcomes: Bools) -> Bools:
+    """Which rows have mass on any of these outcomes."""
+    if hasattr(getattr(form, "whole", form), "expect"):
+        return form.expect(outcomes.astype(np.float64)) > 0
+    return np.isinf(form.divergence(np.where(outcomes, 0.0, 1.0)))
+
+
+def bucket(size: int, least: int = LEAST_BUCKET) -> int:
     """The length to which an axis is padded for compiled code, so that new shapes are rare."""
-    if size <= LEAST_BUCKET:
-        return LEAST_BUCKET
-    step = 1 << ((size - 1).bit_length() - (1 if size <= FINE_BUCKETS else 3))
+    if size <= least:
+        return least
+    step = 1 << (int(size - 1).bit_length() - (1 if size <= FINE_BUCKETS else 3))
     return -(-size // step) * step

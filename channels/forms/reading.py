@@ -1,12 +1,34 @@
-"""The one place where users' matrices are checked and renormalized."""
+"""The one place where users' matrices are checked, renormalized and given a form."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
+import jax
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
+from channels.arrays import EPSILON, Floats
+from channels.forms.banded import LEAST_TILE, Banded
+from channels.forms.checks import LAYOUT, check_rows, check_size, check_type, real_array
 from channels.forms.dense import Dense
-from channels.forms.form import Form
+from channels.forms.form import Array, Form, entropies, namespace
+from channels.forms.resident import Devices, Resident
+from channels.forms.sparse import Sparse
+
+# Dividing by a sum this near to one would bring it no nearer, and would copy the matrix.
+SETTLED = 8 * EPSILON
+# Sums are off by up to this much through rounding alone, in float64 and in narrower types.
+ROUNDING = 1e-11
+NARROW_ROUNDING = 1e-6
+# Sparse products beat BLAS only on a matrix larger and emptier than this.
+SPARSE_ENTRIES = 100_000
+SPARSE_FILL = 0.1
+# A band may hold this many numbers for each entry that is not zero.
+BAND_WASTE = 3
+# From this many entries on, an accelerator repays the transfer and the compilation.
+ACCELERATED_ENTRIES = 2**25
 
 
 class Reading(NamedTuple):
@@ -18,11 +40,132 @@ class Reading(NamedTuple):
 
 
 def read_matrix(matrix: Any) -> Reading:
-    """Check a matrix with one row per input and one column per outcome, and renormalize it."""
-    if isinstance(matrix, Form):
+    """Check a matrix with one row per input and one column per outcome, and renormalize it.
+
+    It may be any array-like, a SciPy sparse array, a DataFrame or a `Form`. It is never changed,
+    but the form may share its memory.
+    """
+    if type(matrix) is not np.ndarray and isinstance(matrix, Form):
         return Reading(matrix)
-    array = np.asarray(matrix, dtype=np.float64)
-    sums = array.sum(axis=-1, keepdims=True)
-    if array.ndim != 2 or not (array >= 0).all() or not (abs(sums - 1) <= 0.01).all():
-        raise ValueError("matrix must have rows of probabilities that sum to one.")
-    return Reading(Dense(array / sums))
+    if isinstance(matrix, jax.core.Tracer):
+        raise TypeError("matrix is being traced by JAX. Solve it outside jit, grad and vmap.")
+    labels = np.asarray(cast(Any, matrix).index) if hasattr(matrix, "iloc") else None
+    if not hasattr(matrix, "shape") or not hasattr(matrix, "dtype") or matrix.dtype == object:
+        matrix = real_array("matrix", matrix)
+    _check_shape(matrix)
+
+    def describe(row: int) -> str:
+        return f"In matrix, row {row}" + ("" if labels is None else f" ({labels[row]!r})")
+
+    form, sums = _reader(matrix)(matrix, describe)
+    row = int(np.abs(sums - 1).argmax())
+    narrow = getattr(matrix.dtype, "itemsize", 8) < 8
+    if abs(sums[row] - 1) <= (NARROW_ROUNDING if narrow else ROUNDING):
+        return Reading(form, labels)
+    note = f"Rows were renormalized. The furthest from 1, row {row}, summed to {sums[row]:.12g}."
+    return Reading(form, labels, (note,))
+
+
+def _check_shape(matrix: Any) -> None:
+    shape = tuple(matrix.shape)
+    stored = getattr(matrix, "nnz", 0 if _on_devices(matrix) else math.prod(shape))
+    check_size("matrix", shape or (1,), stored)
+    if len(shape) != 2:
+        hint = "For a stack of them, use solve_batch." if shape[2:] else "One row is [[...]]."
+        raise ValueError(f"matrix has shape {shape}, but needs two axes: {LAYOUT}. {hint}")
+
+
+def _on_devices(matrix: Any) -> bool:
+    if not isinstance(matrix, jax.Array):
+        return False
+    devices: Any = matrix.sharding.device_set
+    return len(devices) > 1 or next(iter(devices)).platform != "cpu"
+
+
+def _reader(matrix: Any) -> Callable[[Any, Callable[[int], str]], tuple[Form, Floats]]:
+    if _on_devices(matrix):
+        return _read_resident
+    return _read_sparse if hasattr(matrix, "tocsr") else _read_dense
+
+
+def summarize(matrix: Array) -> tuple[Array, Array]:
+    """Each row's sum, in float64, and its least entry."""
+    rows = matrix.astype(np.float64)
+    return rows.sum(axis=-1), rows.min(axis=-1)
+
+
+def settle(matrix: Array) -> Array:
+    """Valid rows in float64, divided by their sums."""
+    xp = namespace(matrix)
+    rows = xp.maximum(matrix.astype(np.float64, copy=False), 0)
+    rows /= rows.sum(axis=-1, keepdims=True)
+    return rows
+
+
+def _settled(sums: Floats, least: Floats) -> bool:
+    return bool(least.min() >= 0 and np.abs(sums - 1).max() <= SETTLED)
+
+
+def _read_dense(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floats]:
+    array = np.ascontiguousarray(real_array("matrix", matrix), dtype=np.float64)
+    if array.size >= SPARSE_ENTRIES:
+        # A few rows show whether counting the zeros is worth a pass.
+        parts = (array[:: len(array) // 8 + 1], array)
+        if all(np.count_nonzero(part) <= SPARSE_FILL * part.size for part in parts):
+            return _read_sparse(scipy.sparse.csr_array(array), describe)
+    if array.size >= ACCELERATED_ENTRIES and jax.default_backend() != "cpu":
+        with jax.enable_x64(True):
+            return _read_resident(jax.device_put(array), describe)
+    with np.errstate(all="ignore"):
+        # Minima by row are slow where rows are short, and only a message needs them.
+        sums, least = array @ np.ones(array.shape[1]), array.min()
+        least = least if least >= 0 else array.min(axis=1)
+        check_rows(sums, np.broadcast_to(least, sums.shape), describe, lambda _: array.sum(axis=0))
+        return Dense(array if _settled(sums, least) else settle(array)), sums
+
+
+def _read_resident(matrix: jax.Array, describe: Callable[[int], str]) -> tuple[Form, Floats]:
+    check_type("matrix", matrix.dtype)
+    devices = Devices(matrix)
+    matrix = devices.adopt(matrix)
+    sums, least = devices.fetch(summarize, matrix)
+    check_rows(sums, least, describe, lambda _: devices.fetch(_column_sums, matrix))
+    if matrix.dtype != np.float64 or not _settled(sums, least):
+        matrix = devices.run(settle, matrix)
+    return Resident(devices, Dense(matrix, devices.run(entropies, matrix)), len(sums)), sums
+
+
+def _column_sums(matrix: Array) -> Array:
+    return matrix.sum(axis=0)
+
+
+def _read_sparse(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floats]:
+    check_type("matrix", matrix.dtype)
+    rows = scipy.sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    size = math.prod(rows.shape)
+    if size < SPARSE_ENTRIES or rows.nnz > SPARSE_FILL * size:
+        return _read_dense(rows.toarray(), describe)
+    with np.errstate(all="ignore"):
+        sums = rows @ np.ones(rows.shape[1])
+        least = np.zeros_like(sums) if (rows.data >= 0).all() else rows.min(axis=1).toarray()
+        check_rows(sums, least.ravel(), describe, lambda _: rows.sum(axis=0))
+        rows.data = np.maximum(rows.data, 0) / np.repeat(sums, np.diff(rows.indptr))
+    rows.eliminate_zeros()
+    return _as_band(rows) or Sparse(rows), sums
+
+
+def _as_band(rows: Any) -> Banded | None:
+    """The same channel as a band, if its rows are in an order that makes it a narrow one."""
+    inputs, outcomes = rows.shape
+    first = np.minimum.accumulate(rows.indices[rows.indptr[:-1]][::-1])[::-1].astype(np.int64)
+    width = int((rows.indices[rows.indptr[1:] - 1] - first).max()) + 1
+    if inputs * width > BAND_WASTE * rows.nnz:
+        return None
+    first = np.minimum(first, outcomes - width)
+    values = np.zeros((inputs, width))
+    shifts = np.repeat(width * np.arange(inputs) - first, np.diff(rows.indptr))
+    values.reshape(-1)[rows.indices + shifts] = rows.data
+    band = Banded(first, values, outcomes)
+    # Rows that crowd onto the same columns would fill in the Newton system.
+    return band if band.bandwidth <= BAND_WASTE * max(width, LEAST_TILE) else None

@@ -1,0 +1,71 @@
+"""What a solved matrix lets us claim: how far rounding can move its bounds, and if it is unique."""
+
+import math
+
+import numpy as np
+
+from capacity.finite.budgets import MET, Costs
+from capacity.finite.solver import FAINT, Iterate
+from capacity.finite.steps import RIDGE
+from channels.arrays import EPSILON, Floats
+from channels.forms import Form
+from channels.forms.subset import take
+
+# A weight or a slack is told from zero when it is this many times its doubt.
+CLEAR = 10.0
+# Redundancies are doubted by at least this much. It is far above the ridge, so that a system which
+# only the ridge makes regular shows as singular.
+LEAST_DOUBT = 300 * RIDGE
+
+
+def rounding(shape: tuple[int, int]) -> float:
+    """How far rounding can move either bound, in nats.
+
+    A redundancy is a cross-entropy less an entropy, both near or below log M. The error of a sum
+    of n terms grows as √n, or as n where the terms are equal and round the same way: slowly in an
+    inner product, which BLAS splits into many partial sums, and faster in a mixture's columns.
+    """
+    terms = sum(shape)
+    inner = (12 + math.sqrt(terms) / 4 + terms / 128) * (1 + math.log(shape[1]))
+    return EPSILON * (inner + shape[0] / 8)
+
+
+def budget_rounding(best: Iterate, costs: Costs | None) -> float:
+    """What meeting the budgets only to rounding is worth, at the multipliers' prices."""
+    if costs is None:
+        return 0.0
+    spending = np.abs(costs.values - costs.budgets[:, None])
+    return float(2 * MET * np.abs(best.multipliers) @ (spending @ best.weights))
+
+
+def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
+    """Whether the optimum is unique, and has this support.
+
+    That holds if every other row is clearly short of the bound, and if the Newton step that would
+    close the rest of the gap, and any that rounding could hide, is small beside each weight.
+    """
+    charged, gap = best.redundancy, max(best.upper - best.lower, 0)
+    if costs is not None:
+        charged = charged - best.multipliers @ (costs.values - costs.budgets[:, None])
+    doubt = max(LEAST_DOUBT, rounding(form.shape))
+    weights, slack = best.weights[best.allowed], best.upper - charged[best.allowed]
+    short = slack > CLEAR * (gap + doubt)
+    faint = short & (weights > 0) & (weights <= (gap + doubt) / FAINT)
+    if not (short | (weights > 0)).all() or np.count_nonzero(faint) > 1:
+        return False
+    rows = best.allowed[(weights > 0) & ~faint]
+    if len(rows) > form.shape[1] + len(best.multipliers):
+        return False
+    weights, residual = best.weights[rows], charged[rows] - best.lower
+    # Each row of H·diag(p) sums to one, and has at least p·exp(D) on the diagonal.
+    dominance = 2 * (weights * np.exp(best.redundancy[rows])).min() - 1
+    if dominance > CLEAR * (np.abs(residual).max() + doubt):
+        return True
+    solve = take(form, rows).newton(best.mixture, RIDGE / weights)
+    moves = np.abs(solve(residual)) + doubt * np.abs(solve(_irregular(len(rows))))
+    return bool((CLEAR * moves < weights).all())
+
+
+def _irregular(size: int) -> Floats:
+    """Numbers with no pattern that a singular direction could share."""
+    return np.sin(np.arange(1.0, size + 1) ** 2)

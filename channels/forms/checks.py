@@ -1,0 +1,99 @@
+"""What makes an array a channel, and the messages for an array that is not one."""
+
+import math
+from collections.abc import Callable, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from channels.arrays import EPSILON, Floats
+
+# Probabilities typed to two digits are this far from summing to one; float32 adds the rest.
+TYPED = 0.01 + 1e-6
+# A probability computed as one minus the others can be this far below zero.
+CANCELLED = -4 * EPSILON
+# 16 GB in float64. A matrix that JAX already holds on devices is limited by their memory alone.
+MAX_ENTRIES = 2**31
+# Past this the rounding error of a sum along an axis can exceed the default tolerance.
+MAX_AXIS = 5 * 10**6
+
+LAYOUT = "one row per input and one column per outcome"
+
+
+def check_size(name: str, shape: Sequence[int], stored: int) -> None:
+    """Refuse an empty array, or one past the limits, from its shape alone."""
+    if not math.prod(shape):
+        raise ValueError(f"{name} is empty: its shape is {tuple(shape)}. Give {LAYOUT}.")
+    if stored > MAX_ENTRIES or max(shape) > MAX_AXIS:
+        raise ValueError(
+            f"{name} has shape {tuple(shape)}, past the limit of {MAX_ENTRIES:,} stored entries "
+            f"and {MAX_AXIS:,} along an axis. Give fewer rows or columns, a SciPy sparse array, a "
+            "jax.Array sharded over devices, or the model that the matrix comes from."
+        )
+
+
+def check_type(name: str, dtype: Any) -> None:
+    if np.dtype(dtype).kind in "cUSMm":
+        raise TypeError(f"{name} must hold real numbers, but its dtype is {dtype}. Convert it.")
+
+
+def real_array(name: str, values: Any) -> np.ndarray:
+    """Any array-like as a NumPy array of real numbers, in its own precision."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: {_ragged(values)}.") from error
+    check_type(name, array.dtype)
+    if array.dtype.kind != "O":
+        return array
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        if array.ndim == 1 and all(map(np.iterable, array)):
+            return real_array(name, list(array))
+        raise TypeError(
+            f"{name} must be an array of real numbers, but it is a {type(values).__name__} that "
+            f"holds something else: {error}."
+        ) from error
+
+
+def _ragged(rows: Any) -> str:
+    lengths = [len(row) if isinstance(row, Sized) else 1 for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            return (
+                f"row {row} has {length} entries, but row 0 has {lengths[0]}. Write 0 for an "
+                "outcome that a row cannot reach"
+            )
+    return "some of its entries are sequences themselves. Give one number for each entry"
+
+
+def check_rows(
+    sums: Floats, least: Floats, describe: Callable[[int], str], columns: Callable[[int], Floats]
+) -> None:
+    """Refuse the first row that is not a law, from each row's sum and least entry.
+
+    `describe` names a row, and `columns` gives the column sums of that row's matrix.
+    """
+    valid = (np.abs(sums - 1) <= TYPED) & (least >= CANCELLED)
+    if valid.all():
+        return
+    broken = ~np.isfinite(sums) | (least < CANCELLED)
+    row = int(np.argmax(broken if broken.any() else ~valid))
+    if np.isnan(least[row]):
+        fault = "holds NaN. Give a probability for every outcome, 0 where it cannot occur"
+    elif least[row] < CANCELLED:
+        fault = f"has a negative entry, {least[row]:.6g}. Give probabilities, not logarithms"
+    elif not np.isfinite(sums[row]):
+        fault = "has an infinite entry. Give probabilities"
+    else:
+        fault = f"sums to {sums[row]:.6g}, not 1. "
+        if (np.abs(columns(row) - 1) <= TYPED).all():
+            fault += f"The columns sum to 1, so try transposing: the transpose has {LAYOUT}"
+        elif sums[row] == 0:
+            fault += "Remove the row, or give the law of its outcomes"
+        else:
+            fault += "If it holds counts or percentages, divide each row by its sum"
+    raise ValueError(f"{describe(row)} {fault}.")

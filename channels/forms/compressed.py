@@ -1,0 +1,102 @@
+"""A dense channel whose rows nearly lie in a small subspace, as a smooth model's do."""
+
+import numpy as np
+import scipy
+
+from channels.arrays import Floats, Ints
+from channels.forms.algebra import gram, woodbury_solver
+from channels.forms.form import Solver, Stored, inverse_root
+
+# On a shorter side than this, an exact Newton step costs less than looking for the subspace.
+LEAST_SIDE = 128
+# The search gives up at this share of the shorter side, where it has cost about one exact step.
+MOST_RANK = 0.4
+FIRST_BLOCK = 64
+# Random directions along which each row's distance from the subspace is measured.
+PROBES = 4
+# A block's Gram matrix shows its directions reliably down to this share of the largest.
+VISIBLE = 1e-11
+# Squared distances below this are rounding.
+FINEST = 1e-13
+
+
+class Compressed:
+    """`exact`, with Newton steps that move log q only within the span of the rows of `basis`.
+
+    Mixtures and divergences stay exact, so the compression can slow a solver but not mislead it.
+    """
+
+    def __init__(self, exact: Stored, basis: Floats, coordinates: Floats) -> None:
+        self.exact = exact
+        self.basis = basis
+        self.coordinates = coordinates
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.exact.shape
+
+    def mix(self, weights: Floats) -> Floats:
+        return self.exact.mix(weights)
+
+    def expect(self, values: Floats) -> Floats:
+        return self.exact.expect(values)
+
+    def divergence(self, mixture: Floats) -> Floats:
+        return self.exact.divergence(mixture)
+
+    def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
+        return woodbury_solver(self.coordinates, gram(self.basis * np.sqrt(mixture)), diagonal)
+
+    def take(self, rows: Ints) -> Stored:
+        exact = self.exact.take(rows)
+        if len(rows) <= len(self.basis):
+            return exact
+        return Compressed(exact, self.basis, self.coordinates[rows])
+
+    def toarray(self) -> Floats:
+        return self.exact.toarray()
+
+
+def compress(form: Stored, mixture: Floats, accuracy: float) -> Stored:
+    """The form with a subspace within χ² distance `accuracy` of every row, or the form itself.
+
+    The subspace is spanned by rows, picked in blocks from those that are still outside it.
+    """
+    inputs, outcomes = form.shape
+    if min(inputs, outcomes) < LEAST_SIDE:
+        return form
+    most = int(MOST_RANK * min(inputs, outcomes))
+    scale = np.where(mixture > 0, inverse_root(mixture), 0)
+    probes = np.random.default_rng(0).normal(size=(outcomes, PROBES)) / np.sqrt(PROBES)
+    outside = form.expect(scale[:, None] * probes)
+    basis, coordinates = np.empty((0, outcomes)), np.empty((inputs, 0))
+    while len(far := np.flatnonzero(np.vecdot(outside, outside) > max(accuracy, FINEST))):
+        size = min(max(FIRST_BLOCK, len(basis)), most - len(basis), len(far))
+        if size <= 0:
+            return form
+        picks = far[np.linspace(0, len(far) - 1, size).astype(int)]
+        block = form.take(picks).toarray() * scale
+        block -= coordinates[picks] @ basis
+        block = _orthonormal(block - block @ basis.T @ basis, max(accuracy, FINEST))
+        if not len(block):
+            break
+        along = form.expect((block * scale).T)
+        outside = outside - along @ (block @ probes)
+        basis, coordinates = np.vstack([basis, block]), np.hstack([coordinates, along])
+    return Compressed(form, basis * scale, coordinates)
+
+
+def _orthonormal(rows: Floats, accuracy: float) -> Floats:
+    """Orthonormal rows that span the directions of these which matter."""
+    # The second pass restores the orthogonality that the first loses to rounding.
+    for _ in range(2):
+        system = gram(rows)
+        least = max(VISIBLE * system.diagonal().max(), accuracy / 100)
+        if system.diagonal().max() <= least:
+            return rows[:0]
+        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(system.T, tol=least, lower=1)
+        kept = rows[order[:rank] - 1].T
+        rows = scipy.linalg.blas.dtrsm(
+            1.0, factor[:rank, :rank], kept, side=1, lower=1, trans_a=1
+        ).T
+    return rows
