@@ -41,7 +41,8 @@ class GammaLaw(Law):
 
     @np.errstate(divide="ignore", invalid="ignore")
     def coordinate(self, theta: Floats) -> Floats:
-        return self.scale * np.log1p((theta - self.origin) / self.origin)
+        near = np.log1p((theta - self.origin) / self.origin)
+        return self.scale * np.where(theta < self.origin / 2, np.log(theta / self.origin), near)
 
     def parameter(self, coordinate: Floats) -> Floats:
         return self.origin * np.exp(coordinate / self.scale)

@@ -108,5 +108,5 @@ class EndLaw(NamedTuple):
 
     @np.errstate(divide="ignore", invalid="ignore")
     def length(self, near: Floats | float, far: Floats | float) -> Floats:
-        """k times the log ratio of the two points' distances from the anchor."""
-        return self.k * np.log1p(np.divide(np.subtract(far, near), np.subtract(near, self.anchor)))
+        """k times the log ratio of two distances from the anchor."""
+        return self.k * np.log1p(np.subtract(far, near) / near)

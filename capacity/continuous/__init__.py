@@ -1,0 +1,1 @@
+"""Capacity over a continuous range of inputs."""
