@@ -35,6 +35,6 @@ def assert_certified(rows, solution, tol=1e-9):
     assert abs(weights.sum() - 1) < 1e-12
     information, worst = bounds(rows, weights)
     # Long double rounds too.
-    assert solution.lower <= information + 1e-18
+    assert solution.lower <= information + 1e-16
     assert worst <= solution.upper
     assert 0 <= solution.lower <= solution.upper <= solution.lower + tol

@@ -1,6 +1,7 @@
 """Solvers for channels with finitely many inputs and outcomes."""
 
-from capacity.finite.budgets import Costs, Infeasible
+from capacity.finite.batch import solve_batch
+from capacity.finite.feasibility import Costs, Infeasible
 from capacity.finite.matrix import solve_matrix
 from capacity.finite.solver import Iterate, maximize
 from capacity.finite.textbook import sweep_matrix
@@ -12,6 +13,7 @@ __all__ = [
     "Iterate",
     "maximize",
     "one_blas_thread",
+    "solve_batch",
     "solve_matrix",
     "sweep_matrix",
 ]

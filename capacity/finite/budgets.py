@@ -1,4 +1,4 @@
-"""Linear constraints on the weights: the rows they allow, and the nearest feasible prior."""
+"""Linear constraints on the weights, and the nearest prior that meets them."""
 
 from typing import NamedTuple
 
@@ -7,133 +7,108 @@ import scipy
 
 from channels.arrays import EPSILON, Bools, Floats, Ints
 
-# A cost within this share of its budget is equal to it, up to how the two were rounded.
-SAME = 4 * EPSILON
-# A budget counts as met to within this share of the mean size of the terms in its sum.
+# A budget is met to within this share of the mean size of the terms in its sum, where that can be.
 MET = 16 * EPSILON
 # Near the edge of feasibility a tilt gains one nat a step, and the weights span 90.
-MAX_TILTS = 200
-# The linear program's tolerance. Its answer is only a hint, checked afterwards to SAME.
+MAX_TILTS = 120
+# Steps spent on the last digits of budgets that are met as well as they were written.
+FINISHING_TILTS = 3
+# A Newton step that changes no log weight by more than this needs no check that it descends.
+GENTLE = 1e-3
+# Keeps a system regular where conditions nearly repeat each other, relative to its diagonal.
+SMALL_RIDGE = 1e-14
+# The least tolerances of SciPy's linear programs. Their answers are hints, checked afterwards.
 PROGRAM = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
-class Costs(NamedTuple):
-    """Conditions values[k] @ p ≤ budgets[k], with equality where `equal[k]`."""
-
-    values: Floats
-    budgets: Floats
-    equal: Bools
-
-
-class Infeasible(ValueError):
-    """No prior meets the constraints."""
-
-
 class Budgets(NamedTuple):
-    """The same conditions as spending @ p ≤ 0, where spending = values − budgets."""
+    """Conditions spending @ p ≤ 0, with equality where `equal`. `noise` is spending's rounding."""
 
     spending: Floats
     equal: Bools
+    noise: Floats
 
     def take(self, rows: Ints) -> "Budgets":
-        return Budgets(self.spending[:, rows], self.equal)
+        return Budgets(self.spending[:, rows], self.equal, self.noise[:, rows])
+
+    @property
+    def conditions(self) -> Floats:
+        """The conditions as equalities, on the weights and then what each inequality has spare."""
+        return np.hstack([self.spending, np.eye(len(self.equal))[:, ~self.equal]])
+
+    def balance(self, products: Floats, slacks: Floats) -> Floats:
+        """The rise t in the multipliers at which products / (slacks + t·conditions) is feasible.
+
+        It maximizes Σ products·log(slacks + t·conditions), so an interior point stays as central.
+        """
+        conditions, rise = self.conditions, np.zeros(len(self.equal))
+        for _ in range(MAX_TILTS):
+            shares = conditions / (slacks + rise @ conditions)
+            step = solve_small((shares * products) @ shares.T, shares @ products)
+            change = step @ shares
+            rise = rise + step / max(-2 * change.min(), 1)
+            if not np.abs(change).max() > GENTLE:
+                break
+        return rise
 
     def project(self, log_weights: Floats, tilt: Floats) -> tuple[Floats, Floats] | None:
         """The feasible prior nearest in divergence, p·exp(−t·spending), as its logarithm and t.
 
-        t minimizes the logarithm of the normalizer, from the given start. None if there is no end.
+        t minimizes the logarithm of the normalizer, from the given start. None if it has no minimum.
         """
         floor = np.where(self.equal, -np.inf, 0)
         tilt = np.maximum(tilt, floor)
-        logs = log_weights - tilt @ self.spending
+        logs, finishing = log_weights - tilt @ self.spending, 0
         for _ in range(MAX_TILTS):
             logs = logs - logs.max()
             logs -= np.log(np.exp(logs).sum())
             weights = np.exp(logs)
             spent = self.spending @ weights
             binding = (tilt > floor) | (spent > 0)
-            if (np.abs(spent) <= MET * (np.abs(self.spending) @ weights))[binding].all():
+            error = np.abs(spent) * binding
+            finishing = finishing + 1 if (error <= self.noise @ weights).all() else 0
+            if finishing > FINISHING_TILTS or (error <= MET * np.abs(self.spending) @ weights).all():
                 return logs, tilt
             step = self._direction(weights, spent, binding, tilt <= floor)
-            step *= np.min((tilt - floor) / -step, where=step < 0, initial=1)
-            # Newton's step is sure to descend only where it changes the weights moderately.
+            room = np.where(step < 0, (tilt - floor) / -step, np.inf)
+            length = min(room.min(), 1)
             change = step @ self.spending
-            while not (weights @ np.expm1(-change) <= -(step @ spent) / 4):
-                if not np.abs(change).max() > 1e-3:
-                    break
-                step, change = step / 2, change / 2
-            logs, tilt = logs - change, np.maximum(tilt + step, floor)
-            if not np.isfinite(tilt).all():
+            if not np.isfinite(change).all():
                 break
+            while length * np.abs(change).max() > GENTLE:
+                if weights @ np.expm1(-length * change) <= -length * (step @ spent) / 4:
+                    break
+                length /= 2
+            logs, tilt = logs - length * change, np.where(room <= length, 0, tilt + length * step)
         return None
+
+    def best_multipliers(self, redundancy: Floats) -> Floats | None:
+        """The multipliers that make max_i (D_i − λ·spending_i) least."""
+        units = np.abs(self.spending).max(axis=1) + 1e-300
+        terms = np.column_stack([(self.spending / units[:, None]).T, np.ones(len(redundancy))])
+        limits = [(None if both else 0, None) for both in [*self.equal, True]]
+        goal = np.eye(len(limits))[-1]
+        program = scipy.optimize.linprog(goal, -terms, -redundancy, bounds=limits, options=PROGRAM)
+        if not program.success:
+            return None
+        return np.where(self.equal | (program.x[:-1] > 0), program.x[:-1] / units, 0)
 
     def _direction(self, weights: Floats, spent: Floats, free: Bools, blocked: Bools) -> Floats:
         """Newton's step in the free tilts, less those that it would push below their floor."""
         centred = self.spending - spent[:, None]
-        covariance = (centred * weights) @ centred.T + np.diag(1e-12 * spent**2)
-        while True:
-            step = np.zeros_like(spent)
+        covariance = (centred * weights) @ centred.T + np.diag(SMALL_RIDGE * spent**2)
+        step = np.zeros_like(spent)
+        while free.any():
             step[free] = solve_small(covariance[free][:, free], spent[free])
             if not (wrong := blocked & (step < 0)).any():
-                return step
-            free = free & ~wrong
+                break
+            free, step = free & ~wrong, np.zeros_like(spent)
+        return step
 
 
 def solve_small(system: Floats, rhs: Floats) -> Floats:
     """A solution of a tiny positive semidefinite system, whatever the units of its rows."""
-    scale = 1 / np.sqrt(np.abs(system.diagonal()) + 1e-300)
-    scaled = system * scale * scale[:, None] + 1e-13 * np.eye(len(rhs))
+    diagonal = np.abs(system.diagonal())
+    scale = np.where(diagonal > 0, 1 / np.sqrt(diagonal), 0)
+    scaled = system * scale * scale[:, None] + SMALL_RIDGE * np.eye(len(rhs))
     return scale * scipy.linalg.lapack.dgesv(scaled, scale * rhs)[2]
-
-
-def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
-    """The rows that a feasible prior can use, and the conditions on those rows.
-
-    If y·spending is nowhere negative, with y ≥ 0 on the inequalities, then rows where it is
-    positive can have no weight. Each such y that ruled rows out is returned too.
-    """
-    sizes = np.maximum(np.abs(costs.values), np.abs(costs.budgets)[:, None])
-    spending = costs.values - costs.budgets[:, None]
-    spending[np.abs(spending) <= SAME * sizes] = 0
-    rows, equal, edges = np.arange(spending.shape[1]), np.array(costs.equal, dtype=bool), []
-    while (edge := _edge(spending[:, rows], sizes[:, rows], equal)) is not None:
-        direction, beyond = edge
-        rows, equal = rows[~beyond], equal | (direction != 0)
-        edges.append(direction)
-        if not len(rows):
-            raise Infeasible(_complaint(costs, edges))
-    spending = spending[:, rows]
-    return rows, Budgets(spending, equal | ~spending.any(axis=1)), edges
-
-
-def _edge(spending: Floats, sizes: Floats, equal: Bools) -> tuple[Floats, Bools] | None:
-    directions = [*np.eye(len(equal)), *-np.eye(len(equal))[equal]]
-    if len(equal) > 1:
-        units = np.abs(spending).max(axis=1) + 1e-300
-        scaled = spending / units[:, None]
-        limits = [(-1 if both else 0, 1) for both in equal]
-        zeros = np.zeros(spending.shape[1])
-        program = scipy.optimize.linprog(
-            -scaled.mean(axis=1), -scaled.T, zeros, bounds=limits, options=PROGRAM
-        )
-        directions += [program.x / units] if program.success else []
-    for direction in directions:
-        margin, noise = direction @ spending, 4 * SAME * (np.abs(direction) @ sizes)
-        if np.count_nonzero(direction) == 1:
-            noise = 0
-        if (margin >= -noise).all() and (margin > noise).any():
-            return direction, margin > noise
-    return None
-
-
-def _complaint(costs: Costs, edges: list[Floats]) -> str:
-    guilty = np.flatnonzero(np.any(edges, axis=0))
-    ranges = "; ".join(
-        f"constraints[{k}] asks for E g {'=' if costs.equal[k] else '≤'} {costs.budgets[k]:.15g}, "
-        f"and g runs from {costs.values[k].min():.15g} to {costs.values[k].max():.15g}"
-        for k in guilty
-    )
-    together = " together" * (len(guilty) > 1)
-    return (
-        f"The constraints are infeasible: no prior meets them{together}. {ranges}. Relax a budget."
-    )

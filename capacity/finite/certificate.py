@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from capacity.finite.budgets import MET, Costs
+from capacity.finite.feasibility import Costs
 from capacity.finite.solver import FAINT, Iterate
 from capacity.finite.steps import RIDGE
 from channels.arrays import EPSILON, Floats
@@ -25,17 +25,17 @@ def rounding(shape: tuple[int, int]) -> float:
     of n terms grows as √n, or as n where the terms are equal and round the same way: slowly in an
     inner product, which BLAS splits into many partial sums, and faster in a mixture's columns.
     """
-    terms = sum(shape)
-    inner = (12 + math.sqrt(terms) / 4 + terms / 128) * (1 + math.log(shape[1]))
-    return EPSILON * (inner + shape[0] / 8)
+    inputs, outcomes = shape
+    inner = (12 + math.sqrt(outcomes) / 4 + outcomes / 32) * (1 + math.log(outcomes))
+    return EPSILON * (inner + inputs / 8)
 
 
 def budget_rounding(best: Iterate, costs: Costs | None) -> float:
     """What meeting the budgets only to rounding is worth, at the multipliers' prices."""
     if costs is None:
         return 0.0
-    spending = np.abs(costs.values - costs.budgets[:, None])
-    return float(2 * MET * np.abs(best.multipliers) @ (spending @ best.weights))
+    overspent = max(best.multipliers @ (costs.spending @ best.weights), 0)
+    return float(overspent + EPSILON * np.abs(best.multipliers) @ np.abs(costs.spending) @ best.weights)
 
 
 def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
@@ -46,7 +46,7 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
     """
     charged, gap = best.redundancy, max(best.upper - best.lower, 0)
     if costs is not None:
-        charged = charged - best.multipliers @ (costs.values - costs.budgets[:, None])
+        charged = charged - best.multipliers @ costs.spending
     doubt = max(LEAST_DOUBT, rounding(form.shape))
     weights, slack = best.weights[best.allowed], best.upper - charged[best.allowed]
     short = slack > CLEAR * (gap + doubt)

@@ -60,12 +60,9 @@ def solve_matrix(
         )
         with np.errstate(all="ignore"):
             resolved = best.converged and is_resolved(form, best, costs)
-    wanted = solver_gap(best.lower, tol, allowance) + 2.01 * allowance
     allowance += budget_rounding(best, costs)
-    if tol is None:
-        # A weak channel's further digits are sought, but only the default gap is promised.
-        wanted = DEFAULT_TOL
-    return conclude(reading, best, allowance, wanted, max_iter, resolved)
+    # A weak channel's further digits are sought, but only the default gap is promised.
+    return conclude(reading, best, allowance, tol or DEFAULT_TOL, max_iter, resolved)
 
 
 def conclude(

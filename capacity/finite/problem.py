@@ -9,9 +9,12 @@ from capacity.finite import steps
 from capacity.finite.budgets import Budgets, solve_small
 from capacity.finite.steps import LEAST_LOG_WEIGHT, RIDGE, Point
 from channels.arrays import Floats, Ints
+from channels.forms.form import FINITE
 from channels.forms.subset import take
 
 NONE = np.zeros(0)
+# Multipliers are fitted to this many of the highest rows and of the heaviest.
+PRICED = 200
 
 
 class Trial(NamedTuple):
@@ -58,6 +61,14 @@ class Problem:
     def charge(self, redundancy: Floats, multipliers: Floats) -> Floats:
         return redundancy
 
+    def dearness(self, weights: Floats) -> Floats:
+        """How many times the prior's own spending a unit of weight on each row would be."""
+        return np.zeros(len(weights))
+
+    def reprice(self, trial: Trial) -> Trial:
+        """The same prior with better multipliers, if there are any."""
+        return trial
+
     def trial(self, weights: Floats, multipliers: Floats) -> Trial:
         mixture = self.form.mix(weights)
         return self.judge(weights, mixture, self.form.divergence(mixture), multipliers)
@@ -94,7 +105,21 @@ class Budgeted(Problem):
     def feasible(self, weights: Floats) -> Floats | None:
         logs = np.maximum(np.log(weights), LEAST_LOG_WEIGHT)
         projection = self.budgets.project(logs, np.zeros(len(self.budgets.equal)))
-        return None if projection is None else np.exp(np.maximum(projection[0], LEAST_LOG_WEIGHT))
+        if projection is None:
+            return None
+        return np.exp(np.maximum(projection[0], LEAST_LOG_WEIGHT)) * (weights > 0)
+
+    def dearness(self, weights: Floats) -> Floats:
+        sizes = np.abs(self.budgets.spending)
+        own = (sizes @ weights)[:, None]
+        return np.where(own > 0, sizes / own, 0).max(axis=0)
+
+    def reprice(self, trial: Trial) -> Trial:
+        rows = np.union1d(np.argsort(-trial.charged)[:PRICED], np.argsort(-trial.weights)[:PRICED])
+        multipliers = self.budgets.take(rows).best_multipliers(np.minimum(trial.redundancy[rows], FINITE))
+        if multipliers is None:
+            return trial
+        return min(trial, self.judge(*trial[:3], multipliers), key=lambda each: each.upper)
 
     def charge(self, redundancy: Floats, multipliers: Floats) -> Floats:
         return redundancy - multipliers @ self.budgets.spending
@@ -107,25 +132,24 @@ class Budgeted(Problem):
         return np.maximum(projection[0], LEAST_LOG_WEIGHT), projection[1] / stride
 
     def enter(self, trial: Trial) -> State:
-        spending, equal = self.budgets
+        spending, equal, _ = self.budgets
         share = max(trial.gap, RIDGE) * steps.HEADROOM
-        sizes = np.abs(spending) @ trial.weights
+        sizes = np.abs(spending).max(axis=1)
         least = np.where(equal, -np.inf, share / np.where(sizes > 0, sizes, 1))
         multipliers = np.maximum(trial.multipliers, least)
-        lifted, slack, level = steps.enter(
-            trial.weights, self.charge(trial.redundancy, multipliers)
-        )
-        weights = self.feasible(lifted)
-        point = steps.evaluate(
-            self.form, trial.weights if weights is None else weights, slack, level
-        )
-        centred = point.weights @ slack / len(slack) / multipliers[~equal]
-        return State(point, multipliers, np.maximum(-spending[~equal] @ point.weights, centred))
+        weights, slack, level = steps.enter(trial.weights, self.charge(trial.redundancy, multipliers))
+        prices, products = multipliers[~equal], weights * slack
+        spare = np.maximum(-spending[~equal] @ weights, products.mean() / prices)
+        rise = self.budgets.balance(np.append(products, spare * prices), np.append(slack, prices))
+        slack, multipliers = slack + rise @ spending, multipliers + rise
+        balanced = self.feasible(products / slack)
+        point = steps.evaluate(self.form, trial.weights if balanced is None else balanced, slack, level)
+        return State(point, multipliers, spare * prices / multipliers[~equal] / (products / slack).sum())
 
     def step(self, state: State, ridge: float, cautious: bool) -> State | None:
         """The Newton step with what is spare as more weights, and multipliers as their slacks."""
         (weights, mixture, redundancy, slack, level), multipliers, spare = state
-        spending, equal = self.budgets
+        equal, conditions = self.budgets.equal, self.budgets.conditions
         size, prices = len(weights), multipliers[~equal]
         solve_rows = self.form.newton(mixture, (slack + ridge) / weights)
 
@@ -133,7 +157,6 @@ class Budgeted(Problem):
             return np.concatenate([solve_rows(rhs[:size]), rhs[size:] * spare / prices])
 
         unknowns = np.concatenate([weights, spare])
-        conditions = np.hstack([spending, np.eye(len(equal))[:, ~equal]])
         responses = np.array([solve_free(condition) for condition in conditions])
         shift = np.zeros_like(multipliers)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from capacity.constraints import Equal, read_constraints
-from capacity.finite.budgets import Costs
+from capacity.finite.feasibility import Costs
 from channels.arrays import Floats, scalar_or_array
 from channels.forms.checks import real_array
 from channels.forms.reading import Reading

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capacity.finite.budgets import Costs, Infeasible, admit
+from capacity.finite.feasibility import Costs, admit, infeasible, price_out
 from capacity.finite.interior import at_rounding, descend
 from capacity.finite.problem import Budgeted, Problem, Trial
 from capacity.finite.record import Record
@@ -16,7 +16,7 @@ from capacity.finite.screening import NEAR, in_play, narrow, screen
 from capacity.finite.threads import one_blas_thread
 from capacity.progress import progress
 from capacity.results.solution import History
-from channels.arrays import Bools, Floats, Ints, frozen
+from channels.arrays import EPSILON, Bools, Floats, Ints, frozen
 from channels.forms import Dense, Form
 from channels.forms.compressed import compress
 from channels.forms.form import TINY, reaching
@@ -99,20 +99,15 @@ def maximize(
 
 
 def _first_trial(whole: Problem, start: Floats | None, costs: Costs | None) -> Trial:
-    even = np.full(len(whole.rows), 1 / len(whole.rows))
+    weights = np.full(len(whole.rows), 1 / len(whole.rows))
     if start is not None and start.sum() > 0:
-        even = start / start.sum() + 1e-16 * even
-    if (weights := whole.feasible(even)) is None:
-        raise Infeasible(
-            "The constraints are infeasible, or within rounding of it: no prior was found that "
-            "meets them together. Relax a budget."
-        )
+        weights = start / start.sum() + EPSILON * weights
     if costs is None:
-        return whole.trial(weights, np.zeros(0))
-    assert isinstance(whole, Budgeted)
-    trial = whole.trial(weights, np.zeros(len(costs.budgets)))
-    multipliers = whole.sweep(np.log(weights), trial, 1)[1]
-    return whole.judge(*trial[:3], multipliers)
+        return whole.trial(weights / weights.sum(), np.zeros(0))
+    if (feasible := whole.feasible(weights)) is None:
+        raise infeasible(costs, np.arange(len(costs.budgets)))
+    trial = whole.trial(feasible, np.zeros(len(costs.budgets)))
+    return whole.judge(*trial[:3], whole.sweep(np.log(feasible), trial, 1)[1])
 
 
 def _search(record: Record, trial: Trial, warm: bool, dense: bool, drop: bool) -> None:
@@ -129,8 +124,9 @@ def _search(record: Record, trial: Trial, warm: bool, dense: bool, drop: bool) -
             form = compress(problem.form, trial.mixture, record.wanted(trial.lower))
             problem = replace(problem, form=form)
         problem, solved = descend(problem, trial, record, pinned, cautious)
-        record.check(trial := _widen(record, problem, solved))
-        if record.met(trial) or record.spent or at_rounding(trial):
+        trial = _widen(record, problem, solved)
+        record.check(priced := trial if record.met(trial) else whole.reprice(trial))
+        if record.met(priced) or record.spent or at_rounding(trial):
             return
         working = np.zeros(len(whole.rows), dtype=bool)
         working[problem.rows] = True
@@ -150,6 +146,8 @@ def _search(record: Record, trial: Trial, warm: bool, dense: bool, drop: bool) -
             weights = problem.feasible(seeded)
             weights = trial.weights[working] if weights is None else weights
             trial = problem.trial(weights, trial.multipliers)
+        if not trial.gap < WARM_GAP:
+            problem, trial = screen(problem, trial, record, drop=False)
 
 
 def _entering(trial: Trial, working: Bools) -> Bools:
@@ -170,18 +168,9 @@ def _widen(record: Record, problem: Problem, trial: Trial) -> Trial:
     if mixture.min() < TINY:
         unreached = problem.form.mix(np.ones(len(problem.rows))) == 0
         if (alone := reaching(whole.form, unreached)).any():
-            weights[alone] = FAINT * record.wanted(trial.lower) / alone.sum()
-            return whole.trial(weights / weights.sum(), trial.multipliers)
+            prices = 1 + whole.dearness(weights)[alone]
+            faint = weights.copy()
+            faint[alone] = FAINT * max(record.wanted(trial.lower), EPSILON) / alone.sum() / prices
+            if (feasible := whole.feasible(faint)) is not None:
+                return whole.trial(feasible, trial.multipliers)
     return whole.judge(weights, mixture, whole.form.divergence(mixture), trial.multipliers)
-
-
-def price_out(costs: Costs, edges: list[Floats], excess: Floats, multipliers: Floats) -> Floats:
-    """Multipliers that also hold the ruled-out rows under the bound, where finite ones can."""
-    spending = costs.values - costs.budgets[:, None]
-    for edge in reversed(edges):
-        margin, over = edge @ spending, excess - multipliers @ spending
-        ruled_out = (margin > 1e-12 * np.abs(margin).max()) & np.isfinite(over)
-        negative = ~costs.equal & (edge > 0)
-        needs = np.concatenate([(over / margin)[ruled_out], (-multipliers / edge)[negative]])
-        multipliers = multipliers + needs.max(initial=0) * edge
-    return multipliers

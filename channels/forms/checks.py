@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
+import jax
 import numpy as np
 
 from channels.arrays import EPSILON, Floats
+from channels.forms.form import Array
 
 # Probabilities typed to two digits are this far from summing to one; float32 adds the rest.
 TYPED = 0.01 + 1e-6
@@ -15,7 +17,7 @@ CANCELLED = -4 * EPSILON
 # 16 GB in float64. A matrix that JAX already holds on devices is limited by their memory alone.
 MAX_ENTRIES = 2**31
 # Past this the rounding error of a sum along an axis can exceed the default tolerance.
-MAX_AXIS = 5 * 10**6
+MAX_AXIS = 3 * 10**6
 
 LAYOUT = "one row per input and one column per outcome"
 
@@ -24,12 +26,17 @@ def check_size(name: str, shape: Sequence[int], stored: int) -> None:
     """Refuse an empty array, or one past the limits, from its shape alone."""
     if not math.prod(shape):
         raise ValueError(f"{name} is empty: its shape is {tuple(shape)}. Give {LAYOUT}.")
-    if stored > MAX_ENTRIES or max(shape) > MAX_AXIS:
+    if stored > MAX_ENTRIES or max(shape[-2:]) > MAX_AXIS:
         raise ValueError(
             f"{name} has shape {tuple(shape)}, past the limit of {MAX_ENTRIES:,} stored entries "
             f"and {MAX_AXIS:,} along an axis. Give fewer rows or columns, a SciPy sparse array, a "
             "jax.Array sharded over devices, or the model that the matrix comes from."
         )
+
+
+def check_concrete(name: str, values: Any) -> None:
+    if isinstance(values, jax.core.Tracer):
+        raise TypeError(f"{name} is being traced by JAX. Solve outside jit, grad and vmap.")
 
 
 def check_type(name: str, dtype: Any) -> None:
@@ -64,10 +71,15 @@ def _ragged(rows: Any) -> str:
     for row, length in enumerate(lengths):
         if length != lengths[0]:
             return (
-                f"row {row} has {length} entries, but row 0 has {lengths[0]}. Write 0 for an "
-                "outcome that a row cannot reach"
+                f"row {row} has {length} entries, but row 0 has {lengths[0]}. Make them equal: an "
+                "outcome that cannot occur has probability 0"
             )
-    return "some of its entries are sequences themselves. Give one number for each entry"
+    return "its entries are not all of one shape. Make them so"
+
+
+def are_laws(sums: Array, least: Array) -> Array:
+    """Which rows are near enough to laws, from each one's sum and least entry."""
+    return (abs(sums - 1) <= TYPED) & (least >= CANCELLED)
 
 
 def check_rows(
@@ -77,7 +89,7 @@ def check_rows(
 
     `describe` names a row, and `columns` gives the column sums of that row's matrix.
     """
-    valid = (np.abs(sums - 1) <= TYPED) & (least >= CANCELLED)
+    valid = are_laws(sums, least)
     if valid.all():
         return
     broken = ~np.isfinite(sums) | (least < CANCELLED)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from channels.arrays import EPSILON, Floats
 from channels.forms.banded import LEAST_TILE, Banded
-from channels.forms.checks import LAYOUT, check_rows, check_size, check_type, real_array
+from channels.forms.checks import LAYOUT, check_concrete, check_rows, check_size, check_type, real_array
 from channels.forms.dense import Dense
 from channels.forms.form import Array, Form, entropies, namespace
 from channels.forms.resident import Devices, Resident
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def read_matrix(matrix: Any) -> Reading:
+def read_matrix(matrix: Any, name: str = "matrix") -> Reading:
     """Check a matrix with one row per input and one column per outcome, and renormalize it.
 
     It may be any array-like, a SciPy sparse array, a DataFrame or a `Form`. It is never changed,
@@ -47,23 +47,26 @@ def read_matrix(matrix: Any) -> Reading:
     """
     if type(matrix) is not np.ndarray and isinstance(matrix, Form):
         return Reading(matrix)
-    if isinstance(matrix, jax.core.Tracer):
-        raise TypeError("matrix is being traced by JAX. Solve it outside jit, grad and vmap.")
+    check_concrete("matrix", matrix)
     labels = np.asarray(cast(Any, matrix).index) if hasattr(matrix, "iloc") else None
-    if not hasattr(matrix, "shape") or not hasattr(matrix, "dtype") or matrix.dtype == object:
+    if not (isinstance(matrix, jax.Array) or hasattr(matrix, "tocsr")):
         matrix = real_array("matrix", matrix)
+    check_type("matrix", matrix.dtype)
     _check_shape(matrix)
 
     def describe(row: int) -> str:
-        return f"In matrix, row {row}" + ("" if labels is None else f" ({labels[row]!r})")
+        return f"In {name}, row {row}" + ("" if labels is None else f" ({labels[row]!r})")
 
     form, sums = _reader(matrix)(matrix, describe)
     row = int(np.abs(sums - 1).argmax())
-    narrow = getattr(matrix.dtype, "itemsize", 8) < 8
-    if abs(sums[row] - 1) <= (NARROW_ROUNDING if narrow else ROUNDING):
-        return Reading(form, labels)
-    note = f"Rows were renormalized. The furthest from 1, row {row}, summed to {sums[row]:.12g}."
-    return Reading(form, labels, (note,))
+    return Reading(form, labels, renormalized(f"row {row}", sums[row], matrix.dtype))
+
+
+def renormalized(furthest: str, total: float, dtype: Any) -> tuple[str, ...]:
+    """A note, if the sum that was furthest from one was off by more than rounding."""
+    if abs(total - 1) <= (NARROW_ROUNDING if dtype.itemsize < 8 else ROUNDING):
+        return ()
+    return (f"Rows were renormalized. The furthest from 1, {furthest}, summed to {total:.12g}.",)
 
 
 def _check_shape(matrix: Any) -> None:
@@ -107,7 +110,7 @@ def _settled(sums: Floats, least: Floats) -> bool:
 
 
 def _read_dense(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floats]:
-    array = np.ascontiguousarray(real_array("matrix", matrix), dtype=np.float64)
+    array = np.ascontiguousarray(matrix, dtype=np.float64)
     if array.size >= SPARSE_ENTRIES:
         # A few rows show whether counting the zeros is worth a pass.
         parts = (array[:: len(array) // 8 + 1], array)
@@ -125,7 +128,6 @@ def _read_dense(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floa
 
 
 def _read_resident(matrix: jax.Array, describe: Callable[[int], str]) -> tuple[Form, Floats]:
-    check_type("matrix", matrix.dtype)
     devices = Devices(matrix)
     matrix = devices.adopt(matrix)
     sums, least = devices.fetch(summarize, matrix)
@@ -140,7 +142,6 @@ def _column_sums(matrix: Array) -> Array:
 
 
 def _read_sparse(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floats]:
-    check_type("matrix", matrix.dtype)
     rows = scipy.sparse.csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()
     size = math.prod(rows.shape)
