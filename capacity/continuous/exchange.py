@@ -1,13 +1,14 @@
 """The exchange method: solve on a finite support, find where that falls short, and move it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from capacity.continuous.survey import Survey, survey
-from capacity.finite import maximize
+from capacity.finite import Costs, maximize
 from channels.arrays import Bools, Floats
-from channels.routes.channel import Channel
+from channels.routes.channel import Channel, Curve
 
 # New points flank an atom's estimated place at these shares of the cell that it lies in. The gap
 # goes as the square of the distance between the two that enclose its true place.
@@ -16,11 +17,31 @@ FLANKS = np.array([0, -1 / 8, 1 / 8])
 DISTINCT = 1e-9
 
 
+class Problem(NamedTuple):
+    """A channel, and the budgets that a prior on any set of its inputs must meet."""
+
+    channel: Channel
+    costs: Callable[[Floats], Costs] | None = None
+
+    def spending(self, theta: Floats) -> Floats:
+        """Each cost less its budget, (c, n)."""
+        if self.costs is None:
+            return np.zeros((0, len(theta)))
+        values, budgets, _ = self.costs(theta)
+        return values - budgets[:, None]
+
+    def charged(self, atoms: Floats, weights: Floats, multipliers: Floats) -> Curve:
+        """The redundancy less the price of spending. Its maximum bounds the capacity."""
+        curve = self.channel.redundancy(atoms, weights)
+        return lambda theta: curve(theta) - multipliers @ self.spending(theta)
+
+
 class Candidate(NamedTuple):
-    """A prior, the information that it achieves, and its redundancy over the whole range."""
+    """A prior, the information that it achieves, and its charged redundancy over the range."""
 
     atoms: Floats
     weights: Floats
+    multipliers: Floats
     lower: float
     survey: Survey
 
@@ -29,13 +50,46 @@ class Candidate(NamedTuple):
         return self.survey.upper - self.lower
 
 
-def assess(channel: Channel, atoms: Floats, weights: Floats, slack: float) -> Candidate:
-    """Both bounds for a prior, the upper one to within about `slack`."""
-    curve = channel.redundancy(atoms, weights)
-    points = distinct(channel, atoms, channel.grid)
+def settle(
+    problem: Problem, support: Floats, previous: Candidate | None, accuracy: float
+) -> Candidate:
+    """The best weights on a support, starting from the previous prior's mass, moved onto it."""
+    start = None
+    if previous is not None:
+        nearest = np.searchsorted(support[:-1] + np.diff(support) / 2, previous.atoms)
+        start = np.bincount(nearest, previous.weights, len(support))
+    costs = problem.costs(support) if problem.costs else None
+    best = maximize(problem.channel.at(support), accuracy, start=start, costs=costs)
+    if len(best.allowed) < len(support):
+        # A budget on the edge of feasibility leaves only the points where a cost is extreme.
+        atoms, weights = support[best.allowed], best.weights[best.allowed]
+        found = Survey(atoms, np.full(len(atoms), best.upper), best.upper)
+    else:
+        atoms, weights = support[best.weights > 0], best.weights[best.weights > 0]
+        curve = problem.charged(atoms, weights, best.multipliers)
+        values = best.redundancy - best.multipliers @ problem.spending(support)
+        found = survey(curve, support, values, best.lower, accuracy)
+    return Candidate(atoms, weights, best.multipliers, best.lower, found)
+
+
+def assess(
+    problem: Problem,
+    atoms: Floats,
+    weights: Floats,
+    multipliers: Floats,
+    points: Floats,
+    slack: float,
+) -> Candidate:
+    """Both bounds for a prior, the upper one to within about `slack`, starting from `points`."""
+    curve = problem.charged(atoms, weights, multipliers)
+    points = distinct(problem.channel, atoms, points)
     values = curve(points)
-    lower = float(weights @ values[np.searchsorted(points, atoms)])
-    return Candidate(atoms, weights, lower, survey(curve, points, values, lower, slack))
+    own = values[np.searchsorted(points, atoms)] + multipliers @ problem.spending(atoms)
+    lower = float(weights @ own)
+    floor = max(lower, values.max())
+    return Candidate(
+        atoms, weights, multipliers, lower, survey(curve, points, values, floor, slack)
+    )
 
 
 def distinct(channel: Channel, kept: Floats, new: Floats) -> Floats:
@@ -54,7 +108,7 @@ def cell_widths(points: Floats, theta: Floats) -> Floats:
 
 def centroids(candidate: Candidate) -> tuple[Floats, Floats]:
     """The centre of the mass under each peak of the redundancy, and that mass."""
-    atoms, weights, _, found = candidate
+    atoms, weights, found = candidate.atoms, candidate.weights, candidate.survey
     peaks, basins = found.points[found.peaks()], found.basins(atoms)
     mass = np.bincount(basins, weights, len(peaks))
     moment = np.bincount(basins, weights * (atoms - peaks[basins]), len(peaks))
@@ -66,31 +120,16 @@ def carries(weights: Floats, redundancy: Floats, candidate: Candidate) -> Bools:
     return candidate.lower - redundancy < np.maximum(weights, candidate.gap)
 
 
-def next_support(channel: Channel, candidate: Candidate, threshold: float) -> Floats:
-    """The grid, the points that still matter, and new ones at the peaks above `threshold`."""
-    atoms, weights, lower, found = candidate
+def next_support(channel: Channel, base: Floats, candidate: Candidate, threshold: float) -> Floats:
+    """The base, the atoms that still matter, and new points at the peaks above `threshold`."""
+    atoms, weights, _, lower, found = candidate
     peaks = found.peaks()
     high = found.values[peaks] > lower + threshold
     new = found.points[peaks[high]]
     if channel.regular:
         # An atom between two points shares its weight out between them, about its own place.
         centres = centroids(candidate)[0][high]
-        flanks = centres[:, None] + cell_widths(atoms, new)[:, None] * FLANKS
-        new = np.append(new, flanks)
-        useful = carries(weights, np.interp(atoms, found.points, found.values), candidate)
-        atoms = np.union1d(channel.grid, atoms[useful])
-    return distinct(channel, atoms, new)
-
-
-def settle(
-    channel: Channel, support: Floats, previous: Candidate | None, accuracy: float
-) -> Candidate:
-    """The best weights on a support, starting from the previous prior's mass, moved onto it."""
-    start = None
-    if previous is not None:
-        nearest = np.searchsorted(support[:-1] + np.diff(support) / 2, previous.atoms)
-        start = np.bincount(nearest, previous.weights, len(support))
-    best = maximize(channel.at(support), accuracy, start=start)
-    curve = channel.redundancy(support, best.weights)
-    found = survey(curve, support, best.redundancy, best.lower, accuracy)
-    return Candidate(support, best.weights, best.lower, found)
+        flanks = centres[:, None] + cell_widths(np.union1d(base, atoms), new)[:, None] * FLANKS
+        atoms = atoms[carries(weights, np.interp(atoms, found.points, found.values), candidate)]
+        return distinct(channel, np.unique(np.concatenate([base, atoms, new])), flanks)
+    return np.unique(np.concatenate([base, atoms, new]))

@@ -1,18 +1,13 @@
-"""Rounds of the exchange method until the gap is closed, with the errors of their bounds."""
+"""Rounds of the exchange method, until the gap is closed and the atoms are determined."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from capacity.continuous.exchange import (
-    Candidate,
-    cell_widths,
-    distinct,
-    next_support,
-    settle,
-)
+from capacity.continuous.exchange import Candidate, Problem, distinct, next_support, settle
 from capacity.continuous.polish import gather, has_plateau, polish
+from capacity.continuous.warm import CRUMB, Start
 from capacity.progress import progress
 from channels.arrays import Floats
 from channels.routes.channel import Channel, subdivide
@@ -26,8 +21,6 @@ PATIENCE = 6
 # Atoms are first looked for at this gap. Failing that, it is narrowed, down to FINEST.
 FIRST_POLISH = 1e-6
 FINEST = 1e-12
-# Atoms carried over from another channel are flanked at these shares of a cell.
-CARRIED_FLANKS = np.array([0, -1 / 32, 1 / 32])
 
 
 class Optimum(NamedTuple):
@@ -38,77 +31,61 @@ class Optimum(NamedTuple):
     resolved: bool
 
 
-class Start(NamedTuple):
-    """Atoms of another channel's optimum, by arc length from the lower end of its range."""
-
-    arcs: Floats
-    weights: Floats
-    length: float
-
-    def atoms(self, channel: Channel) -> Floats:
-        """Each at the same distance from the nearer end, which changes little with k."""
-        length = channel.arc(channel.grid[-1:])[0]
-        middle = np.isclose(self.arcs, self.length / 2)
-        shift = np.where(middle, 0.5, self.arcs > self.length / 2) * (length - self.length)
-        inner = channel.along(np.clip(self.arcs + shift, 0, length))
-        at_end = [self.arcs <= 0, self.arcs >= self.length]
-        return np.select(at_end, list(channel.grid[[0, -1]]), inner)
-
-
 def optimize(
-    channel: Channel,
+    problem: Problem,
+    base: Floats,
     tolerance: Callable[[float], float],
     rounds: int = MOST_ROUNDS,
-    *,
-    support: Floats,
     start: Start | None = None,
-    noise: float | None = None,
+    resolve: bool = False,
 ) -> Optimum:
-    """Close the gap to `tolerance(lower)`; given the `noise` in D, try to determine the atoms."""
-    if start is not None:
-        atoms = start.atoms(channel)
-        near = abs(channel.arc(channel.grid[-1:])[0] - start.length) < 1
-        if near and noise and (np.diff(atoms) > 0).all():
-            if polished := polish(channel, atoms, start.weights, noise):
-                return Optimum(polished, [(polished.lower, polished.survey.upper)], True)
-        flanks = atoms[:, None] + cell_widths(channel.grid, atoms)[:, None] * CARRIED_FLANKS
-        support = distinct(channel, support, flanks)
-
-    gap, seeds = FIRST_GAP, from_ends(channel, tolerance)
-    if len(seeds):
-        support, gap = distinct(channel, support, seeds), 0.0
+    """Close the gap to `tolerance(lower)` on supports that include `base`."""
+    channel, noise = problem.channel, problem.channel.rounding
     bounds: list[tuple[float, float]] = []
+
+    def determined(polished: Candidate) -> Optimum:
+        return Optimum(polished, [*bounds[:-1], (polished.lower, polished.survey.upper)], True)
+
+    guess = start.guess(channel) if start and resolve else None
+    if guess and (polished := polish(problem, guess, base, noise)):
+        return determined(polished)
+    goal, gap = tolerance(1.0), FIRST_GAP
+    support = base
+    if problem.costs is None and (ends := channel.ends()):
+        support, gap = distinct(channel, base, near_ends(ends, goal)), 0.0
+    elif start and channel.regular:
+        support = distinct(channel, base, start.seeds(channel))
+
     best = last = None
-    goal, stalls = tolerance(1.0), 0
-    for _ in progress(range(rounds), "solving"):
-        accuracy = max(goal / 8, AHEAD * min(gap, FIRST_GAP))
-        last = settle(channel, support, last, accuracy)
-        bounds.append((last.lower, last.survey.upper))
-        stalls = stalls + 1 if best and not last.gap < best.gap / 2 else 0
-        best = last if best is None or last.gap < best.gap else best
-        gap, goal = last.gap, tolerance(last.lower)
+    stalls = 0
+    with progress(None, "Solving") as bar:
+        while True:
+            accuracy = max(goal / 8, AHEAD * min(gap, FIRST_GAP))
+            last = settle(problem, support, last, accuracy)
+            bounds.append((last.lower, last.survey.upper))
+            stalls = stalls + 1 if best and not last.gap < best.gap / 2 else 0
+            best = last if best is None or last.gap < best.gap else best
+            gap, goal = last.gap, tolerance(last.lower)
+            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            bar.update()
 
-        hopeful = noise and gap < max(FIRST_POLISH, goal) and not has_plateau(channel, last)
-        if hopeful and noise and (polished := polish(channel, *gather(channel, last), noise)):
-            return Optimum(polished, [*bounds, (polished.lower, polished.survey.upper)], True)
-        if hopeful and goal < FIRST_POLISH:
-            goal = min(goal, FINEST)
-        if best.gap <= goal or stalls >= PATIENCE:
-            break
-        support = next_support(channel, last, max(goal / 2, 2 * accuracy))
-        if stalls == 2 and channel.regular:
-            # Where a grid is only just fine enough, refining one spot upsets the next.
-            support = distinct(channel, support, subdivide(channel.grid, 2))
-    assert best is not None
-    return Optimum(best, bounds, False)
+            if resolve and gap < max(FIRST_POLISH, goal) and not has_plateau(channel, last):
+                if polished := polish(problem, gather(problem, last), base, noise):
+                    return determined(polished)
+                goal = min(goal, FINEST) if goal < FIRST_POLISH else goal
+            if best.gap <= goal or stalls >= PATIENCE or len(bounds) >= rounds:
+                return Optimum(best, bounds, False)
+            if stalls == 2 and channel.regular:
+                # Where a grid is only just fine enough, refining one spot upsets the next.
+                base = distinct(channel, base, subdivide(channel.grid, 2))
+            support = next_support(channel, base, last, max(goal / 2, 2 * accuracy))
 
 
-def from_ends(channel: Channel, tolerance: Callable[[float], float]) -> Floats:
+def near_ends(ends: list[Channel], goal: float) -> Floats:
     """The support near the ends of a long range, which the rest of it does not affect."""
-    seeds = [np.empty(0)]
-    for part, side in zip(channel.ends(), (-1, 1), strict=False):
-        best = optimize(part, lambda _: tolerance(1.0) / 2, support=part.grid).best
+    seeds = []
+    for part, side in zip(ends, (-1, 1), strict=True):
+        best = optimize(Problem(part), part.grid, lambda _: goal / 2).best
         outer = side * (best.atoms - part.grid[len(part.grid) // 2]) > 0
-        # The interior-point method leaves crumbs of weight on every point.
-        seeds.append(best.atoms[outer & (best.weights > 1e-3 / len(part.grid))])
+        seeds.append(best.atoms[outer & (best.weights > CRUMB / len(part.grid))])
     return np.concatenate(seeds)

@@ -1,10 +1,13 @@
 """Newton's method on the atoms themselves, which tells whether they are determined."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
-from capacity.continuous.exchange import Candidate, assess, carries, cell_widths, centroids
-from channels.arrays import Floats
+from capacity.continuous.exchange import Candidate, Problem, assess, carries, cell_widths, centroids
+from capacity.finite.budgets import MET
+from channels.arrays import Bools, Floats
 from channels.routes.channel import Channel
 
 # Central differences of eighth order, on points this share of a grid cell apart.
@@ -20,6 +23,18 @@ SAME_PEAK = 1e-3
 FLAT_RUN = 16
 MOST_ATOMS = 200
 MOST_STEPS = 30
+# A step that must be cut to less than this share is heading for another number of atoms.
+LEAST_SHARE = 0.01
+# A budget binds if less than this share of the spending is left unspent.
+BINDING = 1e-4
+
+
+class Guess(NamedTuple):
+    """Where Newton's method starts. A budget that does not bind has multiplier zero."""
+
+    atoms: Floats
+    weights: Floats
+    multipliers: Floats
 
 
 def has_plateau(channel: Channel, candidate: Candidate) -> bool:
@@ -27,13 +42,16 @@ def has_plateau(channel: Channel, candidate: Candidate) -> bool:
     found = candidate.survey
     depth = max(4 * candidate.gap, 10 * channel.rounding)
     deep = found.points[found.values < candidate.lower - depth]
-    marks = np.searchsorted(channel.grid, np.concatenate([channel.grid[:1], deep, channel.grid[-1:]]))
+    marks = np.searchsorted(
+        channel.grid, np.concatenate([channel.grid[:1], deep, channel.grid[-1:]])
+    )
     return bool(np.diff(marks).max() >= FLAT_RUN)
 
 
-def gather(channel: Channel, candidate: Candidate) -> tuple[Floats, Floats]:
+def gather(problem: Problem, candidate: Candidate) -> Guess:
     """One atom for each peak of the redundancy that reaches the top, with the mass under it."""
-    found, ends = candidate.survey, channel.grid[[0, -1]]
+    channel, found = problem.channel, candidate.survey
+    ends = channel.grid[[0, -1]]
     peaks = found.peaks()
     centres, mass = centroids(candidate)
     centres = np.where(np.isin(found.points[peaks], ends), found.points[peaks], centres)
@@ -41,66 +59,95 @@ def gather(channel: Channel, candidate: Candidate) -> tuple[Floats, Floats]:
     centres, mass = centres[top], mass[top]
     apart = np.diff(centres) > SAME_PEAK * cell_widths(channel.grid, centres[1:])
     firsts = np.flatnonzero(np.append(True, apart))
-    return centres[firsts], np.add.reduceat(mass, firsts) / mass.sum()
+    spending = problem.spending(candidate.atoms)
+    binding = -spending @ candidate.weights < BINDING * np.abs(spending) @ candidate.weights
+    weights = np.add.reduceat(mass, firsts) / mass.sum()
+    return Guess(centres[firsts], weights, np.where(binding, candidate.multipliers, 0))
 
 
-def polish(channel: Channel, atoms: Floats, weights: Floats, noise: float) -> Candidate | None:
-    """Solve D = C at every atom and D′ = 0 at the inner ones.
+def polish(problem: Problem, guess: Guess, points: Floats, noise: float) -> Candidate | None:
+    """Solve D = C at every atom and D′ = 0 at the inner ones, then survey D from `points`.
 
     The result is None unless it is the optimum, and errors of `noise` in D could neither add an
     atom, nor remove one, nor move one by DETERMINED.
     """
-    low, high = channel.grid[[0, -1]]
-    inner = (atoms > low) & (atoms < high)
+    grid, (atoms, weights, multipliers) = problem.channel.grid, guess
+    inner = (atoms > grid[0]) & (atoms < grid[-1])
     if not 2 <= len(atoms) <= MOST_ATOMS:
         return None
     for _ in range(MOST_STEPS):
-        cells = cell_widths(channel.grid, atoms[inner])
-        strides = np.minimum(
-            STRIDE * cells, np.minimum(atoms[inner] - low, high - atoms[inner]) / (2 * STENCIL[-1])
-        )
-        gradient, hessian, bends = expand(channel, atoms, weights, inner, strides)
-        factor, failed = scipy.linalg.lapack.dpotrf(hessian)
-        if failed:
+        cells = cell_widths(grid, atoms[inner])
+        room = np.minimum(atoms[inner] - grid[0], grid[-1] - atoms[inner])
+        if (room <= 0).any():
             return None
-        inverse = scipy.linalg.cho_solve((factor, False), np.eye(len(hessian)), check_finite=False)
+        strides = np.minimum(STRIDE * cells, room / (2 * STENCIL[-1]))
+        residual, system, bends = expand(
+            problem, Guess(atoms, weights, multipliers), inner, strides
+        )
+        *_, inverse, singular = scipy.linalg.lapack.dgesv(system, np.eye(len(system)))
+        if singular or not np.isfinite(inverse).all():
+            return None
         # From changes of weight and of first moment, to changes of weight and of place in cells.
         units = np.append(np.ones(len(atoms)), strides / cells / weights[inner])
-        step, doubt = units * (inverse @ gradient), units * noise * np.linalg.norm(inverse, axis=1)
+        step = units * (inverse[: len(units)] @ residual)
+        doubt = units * noise * np.linalg.norm(inverse[: len(units), : len(units)], axis=1)
         growth, shifts = step[: len(atoms)] / weights, np.zeros(len(atoms))
         shifts[inner] = step[len(atoms) :] * cells
         closing = -np.diff(shifts) / np.diff(atoms)
-        stride = 1 / max(1, -2 * growth.min(), 2 * closing.max(), np.abs(step).max())
-        atoms, weights = atoms + stride * shifts, weights * (1 + stride * growth)
-        weights /= weights.sum()
-        if stride < 0.01 or ((atoms[inner] <= low) | (atoms[inner] >= high)).any():
+        share = 1 / max(1, -2 * growth.min(), 2 * closing.max(), np.abs(step).max())
+        if share < LEAST_SHARE:
             return None
-        if (np.abs(step) <= np.maximum(doubt, DETERMINED**2)).all():
+        atoms, weights = atoms + share * shifts, weights * (1 + share * growth)
+        weights /= weights.sum()
+        multipliers = multipliers.copy()
+        multipliers[multipliers != 0] += share * inverse[len(units) :] @ residual
+        if share == 1 and (np.abs(step) <= np.maximum(doubt, DETERMINED**2)).all():
             break
     else:
         return None
     certain = (doubt < DETERMINED).all() and (weights > doubt[: len(atoms)]).all()
     if not certain or (bends > -10 * noise).any():
         return None
-    result = assess(channel, atoms, weights, noise)
-    return result if stands_alone(channel, result, noise) else None
+    result = assess(problem, atoms, weights, multipliers, points, noise)
+    alone = stands_alone(problem.channel, result, noise)
+    return result if alone and is_feasible(problem, result) else None
 
 
 def expand(
-    channel: Channel, atoms: Floats, weights: Floats, inner: Floats, strides: Floats
+    problem: Problem, guess: Guess, inner: Bools, strides: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The information's gradient and negated Hessian in weights and moments, and each D″."""
+    """Newton's system in the weights, the first moments and the multipliers, and each D″."""
+    atoms, weights, multipliers = guess
     around = atoms[inner, None] + strides[:, None] * STENCIL
     points, index = np.unique(np.append(atoms, around), return_inverse=True)
     own, near = index[: len(atoms)], index[len(atoms) :].reshape(around.shape)
-    form = channel.at(points)
+    form, spending = problem.channel.at(points), problem.spending(points)
     mixture = form.mix(np.bincount(own, weights, len(points)))
-    redundancy, rows = form.divergence(mixture), form.toarray()
-    bends = redundancy[near] @ CURVATURE
-    gradient = np.append(redundancy[own] - weights @ redundancy[own], redundancy[near] @ SLOPE)
-    jacobian = np.vstack([rows[own], SLOPE @ rows[near]]) / np.sqrt(np.maximum(mixture, 1e-300))
+    charged = form.divergence(mixture) - multipliers @ spending
+    charged -= weights @ charged[own]
+    spending = spending[multipliers != 0]
+
+    def linearized(values: Floats) -> Floats:
+        return np.vstack([values[own], SLOPE @ values[near]])
+
+    rows = linearized(form.toarray()) / np.sqrt(np.maximum(mixture, 1e-300))
+    border, bends = linearized(spending.T), charged[near] @ CURVATURE
     curvature = np.append(np.zeros(len(atoms)), np.abs(bends) / weights[inner])
-    return gradient, jacobian @ jacobian.T + np.diag(curvature), bends
+    system = np.block(
+        [[rows @ rows.T + np.diag(curvature), border], [border.T, np.zeros((len(spending),) * 2)]]
+    )
+    return np.append(linearized(charged[:, None]), -spending[:, own] @ weights), system, bends
+
+
+def is_feasible(problem: Problem, candidate: Candidate) -> bool:
+    """Whether the prior meets its budgets, with no negative price on an inequality."""
+    if problem.costs is None:
+        return True
+    values, budgets, equal = problem.costs(candidate.atoms)
+    over, rounding = values @ candidate.weights - budgets, MET * np.abs(values) @ candidate.weights
+    return bool(
+        ((over <= rounding) & np.where(equal, over >= -rounding, candidate.multipliers >= 0)).all()
+    )
 
 
 def stands_alone(channel: Channel, candidate: Candidate, noise: float) -> bool:

@@ -38,6 +38,7 @@ class Survey(NamedTuple):
         return np.searchsorted(valleys, theta)
 
 
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
 def overshoot(points: Floats, values: Floats) -> Floats:
     """How far the curve may rise, inside each cell, above the higher of its two ends."""
     widths, rises = np.diff(points), np.diff(values)
@@ -47,7 +48,7 @@ def overshoot(points: Floats, values: Floats) -> Floats:
     bend = np.abs(rises[1:] - rises[:-1] * ratio) / (1 + ratio)
     bulge[1:] = bend * ratio
     bulge[:-1] = np.maximum(bulge[:-1], bend / ratio)
-    bulge *= SAFETY
+    bulge = np.fmin(SAFETY * bulge, HUGE)
     # The top of the parabola with that bulge; none where it is monotone.
     excess = np.maximum(bulge - np.abs(rises), 0) ** 2 / np.maximum(4 * bulge, 1e-300)
     return np.where(np.nextafter(points[:-1], np.inf) < points[1:], excess, 0)

@@ -44,6 +44,8 @@ class Solution:
     `lower` is the information that `prior` achieves and `upper` is its largest redundancy, both
     widened by the errors of evaluating them. `guarantee` says what the bounds rest on, and `route`
     how the law of k observations was computed. `notes` tell of anything done to the input.
+    Under constraints, `multipliers` are the nats gained per unit of each budget, and `upper` is the
+    largest redundancy less the price of what θ spends beyond the budgets.
     """
 
     lower: float
@@ -59,6 +61,7 @@ class Solution:
     model: Model | None = None
     estimate: float | None = None
     standard_error: float = 0.0
+    multipliers: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property

@@ -1,5 +1,6 @@
 """Choosing the route from a one-parameter model to the channel of its k observations."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,17 @@ class Route(NamedTuple):
     channel: Channel
     chart: Chart
 
+    def redundancy(self, atoms: Floats, weights: Floats) -> Callable[[Floats], Floats]:
+        """The channel's redundancy, for atoms and points given as θ, in any order."""
+        inputs, index = np.unique(self.chart.forward(atoms), return_inverse=True)
+        curve = self.channel.redundancy(inputs, np.bincount(index, weights))
+
+        def at(theta: Floats) -> Floats:
+            points, index = np.unique(self.chart.forward(theta), return_inverse=True)
+            return curve(points)[index]
+
+        return at
+
 
 class InfiniteCapacity(ValueError):
     """The data can tell apart unboundedly many values in the range."""
@@ -40,13 +52,21 @@ class InfiniteCapacity(ValueError):
 
 
 def find_route(
-    model: Model, k: int, points: tuple[float, ...] = (), space: Space | None = None
+    model: Model,
+    k: int,
+    points: tuple[float, ...] = (),
+    *,
+    space: Space | None = None,
+    one_to_one: bool = False,
 ) -> Route:
-    """The best route, looking at `points` too, on the model's range or a `space` within it."""
+    """The best route, looking at `points` too, on the model's range or a `space` within it.
+
+    A chart merges values of θ that have the same law, unless it must be `one_to_one`.
+    """
     space = space or model.space
     reduction = model.reduction()
     route = reduction and exact_route(model, reduction, k, points, space)
-    if route:
+    if route and (route.chart.one_to_one or not one_to_one):
         return route
     raise NotImplementedError
 

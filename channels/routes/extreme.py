@@ -9,8 +9,8 @@ from channels.families.law import EndLaw
 from channels.forms.nested import Nested
 from channels.routes.channel import LEAST_CELLS, Channel, too_large
 
-# Atoms this far apart in k·log θ leave a gap of SPACING²/8 = 7.8e-5, within the default tolerance.
-SPACING = 0.025
+# Atoms this far apart in k·log θ leave a gap of SPACING²/8 = 6.6e-5, within the default tolerance.
+SPACING = 0.023
 MAX_LENGTH = 5e4
 
 

@@ -1,0 +1,191 @@
+"""From a one-parameter model to a Solution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capacity.continuous.exchange import Candidate, Problem, assess
+from capacity.continuous.optimum import MOST_ROUNDS, Optimum, optimize
+from capacity.continuous.polish import Guess
+from capacity.continuous.survey import survey
+from capacity.continuous.warm import Start
+from capacity.finite import Costs, one_blas_thread
+from capacity.pricing import costs_at
+from capacity.request import Request, delivered
+from capacity.results.atoms import AtomicPrior
+from capacity.results.solution import Errors, History, Solution
+from channels.arrays import EPSILON, Floats, frozen, scalar_or_array
+from channels.routes.channel import Channel
+from channels.routes.chart import scan
+from channels.routes.choice import Route, find_route
+from channels.space import Space
+
+REGULAR_TOL = 1e-9
+IRREGULAR_TOL = 1e-4
+# The part of the tolerance that each bound may lose to quadrature, and the solver's part.
+QUADRATURE_SHARE = 0.1
+SOLVER_SHARE = 0.75
+MOST_REFINEMENTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Redundancy:
+    """θ ↦ KL(p(Tᵏ | θ) ‖ a prior's mixture). The channel is built when it is first asked."""
+
+    space: Space
+    route: Callable[[], Route]
+    atoms: Floats
+    weights: Floats
+
+    @cached_property
+    def _curve(self) -> Callable[[Floats], Floats]:
+        return self.route().redundancy(self.atoms, self.weights)
+
+    def __call__(self, theta: ArrayLike) -> Any:
+        points, shape = self.space.points(theta)
+        return scalar_or_array(np.maximum(self._curve(points[:, 0]), 0), shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.space, self.route, self.atoms, self.weights)
+
+
+def route_for(request: Request) -> Callable[[], Route]:
+    """A recipe for the request's route, small enough for a Solution to keep."""
+    points, priced = tuple(request.points[:, 0]), bool(request.constraints)
+    return partial(find_route, request.model, request.k, points, one_to_one=priced)
+
+
+def solve_line(request: Request, route: Route) -> Solution:
+    """Maximize the information over all priors on the range, on ever finer outcomes if need be."""
+    channel, chart = route
+    default = REGULAR_TOL if channel.regular else IRREGULAR_TOL
+    problem = Problem(channel, partial(priced, request, route) if request.constraints else None)
+    visited = np.union1d(chart.forward(request.points[:, 0]), landmarks(request, route))
+    start, bounds, resolve = carried(request), [], channel.regular
+    rounds = request.max_iter or MOST_ROUNDS
+
+    def aim(lower: float) -> float:
+        return request.gap(default, lower, 6 * (channel.rounding + channel.truncation))
+
+    def tolerance(lower: float) -> float:
+        fixed = channel.rounding + channel.truncation
+        return max(SOLVER_SHARE * (aim(lower) - 2 * fixed), channel.rounding)
+
+    with one_blas_thread:
+        for _ in range(MOST_REFINEMENTS):
+            base = np.union1d(channel.grid, visited)
+            best, path, resolved = optimize(
+                problem, base, tolerance, rounds - len(bounds), start, resolve
+            )
+            bounds += path
+            finer = channel.refined()
+            quadrature = quadrature_error(channel, finer, best) if finer else 0.0
+            enough = QUADRATURE_SHARE * aim(best.lower)
+            # Atoms are determined only if the quadrature is as good as the rounding.
+            enough = max(0 if resolved else enough, 4 * channel.rounding)
+            if finer is None or quadrature <= enough or len(bounds) >= rounds:
+                break
+            start = Start.of(channel, Guess(*best[:3]), resolved)
+            problem = problem._replace(channel=(channel := finer))
+        resolved &= quadrature <= enough and chart.one_to_one
+
+        theta = chart.backward(best.atoms)
+        if not np.array_equal(inputs := chart.forward(theta), best.atoms):
+            # The bounds are those of the atoms as returned, after their trip through the chart.
+            atoms, index = np.unique(inputs, return_inverse=True)
+            weights, slack = np.bincount(index, best.weights), tolerance(best.lower) / 8
+            best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
+                weights=best.weights
+            )
+    return conclude(request, channel, theta, Optimum(best, bounds, resolved), quadrature, default)
+
+
+def conclude(
+    request: Request,
+    channel: Channel,
+    theta: Floats,
+    optimum: Optimum,
+    quadrature: float,
+    default: float,
+) -> Solution:
+    """The Solution, with its bounds widened by every error of their evaluation."""
+    best, bounds, resolved = optimum
+    margins = np.array([quadrature, channel.truncation, channel.rounding])
+    lowers, uppers = np.array([*bounds[:-1], (best.lower, best.survey.upper)]).T
+    lowers, uppers = np.maximum(lowers - margins.sum(), 0), np.maximum(uppers, 0) + margins.sum()
+    gap, tol = float(uppers[-1] - lowers[-1]), request.tol or default
+    unsolved = min(max(best.gap, 0), gap)
+    order = np.argsort(theta)
+    prior = AtomicPrior(theta[order], best.weights[order], resolved)
+    solution = Solution(
+        lower=float(lowers[-1]),
+        upper=float(uppers[-1]),
+        prior=prior,
+        guarantee="smooth",
+        converged=gap <= tol,
+        history=History(frozen(lowers), frozen(uppers)),
+        errors=Errors(
+            unsolved, *(margins / margins.sum() * np.nan_to_num(gap - unsolved)).tolist()
+        ),
+        route=channel.route,
+        redundancy=Redundancy(request.model.space, route_for(request), prior.atoms, prior.weights),
+        k=request.k,
+        model=request.model,
+        multipliers=tuple(best.multipliers.tolist()),
+    )
+    if len(bounds) == request.max_iter:
+        cause = f"max_iter={request.max_iter} rounds were used. Raise max_iter or tol"
+    elif quadrature > tol / 4:
+        cause = f"the quadrature over outcomes stays off by {quadrature:.1g}. Raise tol"
+    else:
+        cause = "further rounds no longer narrow it. Raise tol"
+    return delivered(solution, tol, cause)
+
+
+def quadrature_error(channel: Channel, finer: Channel, best: Candidate) -> float:
+    """Twice the most that finer outcomes change the redundancy, wherever it is near its top."""
+    found = best.survey
+    peaks = found.peaks()
+    peaks = peaks[found.values[peaks] > best.lower - 1]
+    points = np.union1d(found.points[peaks], best.atoms[best.weights > 1e-3 / len(best.weights)])
+    coarse, fine = (c.redundancy(best.atoms, best.weights)(points) for c in (channel, finer))
+    return 2 * float(np.abs(fine - coarse)[np.isfinite(coarse)].max(initial=0))
+
+
+def priced(request: Request, route: Route, inputs: Floats) -> Costs:
+    return costs_at(request.constraints, request.model.space, route.chart.backward(inputs)[:, None])
+
+
+def landmarks(request: Request, route: Route) -> Floats:
+    """The inputs where a cost is least or greatest, which decide whether a budget can be met."""
+    found = [np.empty(0)]
+    for constraint in request.constraints:
+        space = request.model.space
+        theta = scan(space, request.points[:, 0])
+        values = costs_at([constraint], space, theta[:, None]).values[0]
+        for sign in np.array([-1, 1]) / (np.abs(values).max() or 1):
+
+            def curve(at: Floats, sign: float = sign, only: Any = (constraint,)) -> Floats:
+                return sign * costs_at(only, request.model.space, at[:, None]).values[0]
+
+            top = survey(curve, theta, sign * values, (sign * values).max(), EPSILON**2)
+            found.append(top.points[top.values == top.values.max()][[0, -1]])
+    return route.chart.forward(np.concatenate(found))
+
+
+def carried(request: Request) -> Start | None:
+    """The prior of the request's `start`, in terms that carry over to another k or budget."""
+    previous = request.start
+    if previous is None or not isinstance(previous.redundancy, Redundancy):
+        return None
+    if len(previous.multipliers) != len(request.constraints):
+        return None
+    channel, chart = previous.redundancy.route()
+    inputs = chart.forward(previous.prior.atoms)
+    order = np.argsort(inputs)
+    guess = Guess(inputs[order], previous.prior.weights[order], np.array(previous.multipliers))
+    return Start.of(channel, guess, previous.prior.resolved)

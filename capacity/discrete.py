@@ -1,0 +1,72 @@
+"""Solving a discretized model as the matrix that it is."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from capacity.constraints import Constraint
+from capacity.continuous.line import Redundancy
+from capacity.finite import solve_matrix
+from capacity.pricing import cost_values
+from capacity.results.atoms import AtomicPrior
+from capacity.results.solution import NotConverged, Solution
+from channels.discretization import Discretized
+from channels.forms import Dense
+from channels.routes.choice import find_route
+
+
+def solve_discretized(
+    channel: Discretized, constraints: tuple[Constraint, ...], **options: Any
+) -> Solution:
+    """`solve` on the channel's inputs alone."""
+    form, rows, space = channel.form, channel.rows, channel.model.space
+    points = channel.inputs.reshape(len(rows), -1)
+    if constraints and form.shape[0] < len(rows):
+        # Inputs with one law may differ in cost, so each needs a row of its own.
+        channel = replace(channel, form=Dense(channel.matrix), rows=np.arange(len(rows)))
+    order = np.argsort(channel.rows)
+    priced = [
+        replace(
+            c, g=(cost_values(c, space, points) if callable(c.g) else per_input(c, rows))[order]
+        )
+        for c in constraints
+    ]
+    return on_inputs(channel, partial(solve_matrix, constraints=priced, **options))
+
+
+def per_input(constraint: Constraint, rows: Any) -> Any:
+    if len(constraint.g) != len(rows):
+        raise ValueError(
+            f"A cost has {len(constraint.g)} values, but the channel has {len(rows)} inputs. "
+            "Give one for each, or a function of θ."
+        )
+    return np.asarray(constraint.g)
+
+
+def on_inputs(channel: Discretized, solver: Callable[[Any], Solution]) -> Solution:
+    """A matrix solver's result, or its failure, with θ values in place of row numbers."""
+
+    def labelled(solution: Solution) -> Solution:
+        shares = np.bincount(channel.rows)[channel.rows]
+        weights = solution.prior.weights[channel.rows] / shares
+        resolved = solution.prior.resolved and (shares[weights > 0] == 1).all()
+        route = partial(find_route, channel.model, channel.k)
+        return replace(
+            solution,
+            prior=AtomicPrior(channel.inputs, weights, resolved),
+            redundancy=Redundancy(channel.model.space, route, channel.inputs, weights),
+            route=channel.route,
+            k=channel.k,
+            model=channel.model,
+            notes=(
+                f"The bounds are those of the grid of {len(weights)} inputs, not of the range.",
+            ),
+        )
+
+    try:
+        return labelled(solver(channel.form))
+    except NotConverged as error:
+        raise NotConverged(error.args[0], labelled(error.solution)) from None
