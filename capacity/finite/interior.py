@@ -1,5 +1,7 @@
 """Newton steps on one problem until its gap is closed, leaving behind the rows that go idle."""
 
+import math
+
 import numpy as np
 
 from capacity.finite.problem import Problem, State, Trial
@@ -15,10 +17,10 @@ ROUNDING_LEVEL = 32 * EPSILON
 # After a failed factorization the ridge grows tenfold, up to this.
 MOST_RIDGE = 1e-6
 # A row is idle once its slack is this many gaps, and steadier than its weight by this factor.
-IDLE = 10.0
+IDLE = 30.0
 STEADIER = 2.0
 # Once the gap is closed, leaving a row costs more steps, and only those this far short are left.
-SURELY_IDLE = 300.0
+SURELY_IDLE = 1000.0
 # Before the end, idle rows are left behind only when they are this share of all.
 WORTH_LEAVING = 0.15
 
@@ -37,7 +39,7 @@ def descend(
     milestone, waited = np.inf, 0
     while not record.spent and ridge <= MOST_RIDGE:
         moved = problem.step(state, ridge, cautious)
-        if moved is None or not np.isfinite((trial := _judge(problem, moved)).gap):
+        if moved is None or not math.isfinite((trial := _judge(problem, moved)).gap):
             ridge *= 10
             continue
         record.add(problem, trial)
@@ -49,6 +51,7 @@ def descend(
             idle = _idle(before, state.point, trial.gap, met) & ~pinned[problem.rows]
             if np.count_nonzero(idle) > (0 if met else WORTH_LEAVING * len(idle)):
                 problem, state = _leave(problem, state, idle)
+                milestone = np.inf
                 if met := record.met(trial := _judge(problem, state)):
                     best = problem, trial
         if met:
@@ -63,7 +66,7 @@ def descend(
 
 def at_rounding(trial: Trial) -> bool:
     """Whether the gap is as small as the rounding errors in the redundancies."""
-    return trial.gap <= ROUNDING_LEVEL * (1 + np.log(len(trial.mixture)))
+    return trial.gap <= ROUNDING_LEVEL * (1 + math.log(len(trial.mixture)))
 
 
 def _judge(problem: Problem, state: State) -> Trial:

@@ -12,7 +12,7 @@ from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Errors, History, NotConverged, Solution
 from channels.arrays import count, frozen, positive
 from channels.forms import read_matrix
-from channels.forms.form import Array, namespace
+from channels.forms.form import Array, comparisons
 from channels.forms.reading import Reading
 
 DEFAULT_TOL = 1e-9
@@ -24,9 +24,9 @@ ROUNDING_GAPS = 3
 
 def solver_gap(lower: Array, tol: float | None, allowance: float) -> Array:
     """The gap to reach, so that the bounds are within tolerance once widened for rounding."""
-    xp = namespace(lower)
+    larger, smaller = comparisons(lower)
     if tol is None:
-        tol = xp.minimum(xp.maximum(RELATIVE_TOL * lower, ROUNDING_GAPS * allowance), DEFAULT_TOL)
+        tol = smaller(larger(RELATIVE_TOL * lower, ROUNDING_GAPS * allowance), DEFAULT_TOL)
     return tol - 2.01 * allowance
 
 

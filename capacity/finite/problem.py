@@ -9,7 +9,7 @@ from capacity.finite import steps
 from capacity.finite.budgets import Budgets, solve_small
 from capacity.finite.steps import LEAST_LOG_WEIGHT, RIDGE, Point
 from channels.arrays import Floats, Ints
-from channels.forms.form import FINITE
+from channels.forms.form import FINITE, largest
 from channels.forms.subset import take
 
 NONE = np.zeros(0)
@@ -77,7 +77,7 @@ class Problem:
         self, weights: Floats, mixture: Floats, redundancy: Floats, multipliers: Floats
     ) -> Trial:
         charged = self.charge(redundancy, multipliers)
-        lower, upper = float(weights @ redundancy), float(charged.max())
+        lower, upper = float(weights @ redundancy), float(largest(charged))
         if upper == np.inf:
             lower = float(weights @ np.where(weights > 0, redundancy, 0))
         return Trial(weights, mixture, redundancy, multipliers, charged, lower, upper)

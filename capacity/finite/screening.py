@@ -1,5 +1,7 @@
 """Lengthened sweeps, which find the rows worth a Newton step and sometimes finish the job."""
 
+import math
+
 import numpy as np
 
 from capacity.finite.problem import Problem, Trial
@@ -12,6 +14,8 @@ from channels.arrays import Bools
 WINDOW = 4
 GAP_CUT = 0.5
 ROW_CUT = 0.8
+# On more entries than this a Newton step costs many windows, and one without progress is forgiven.
+WORTH_WAITING = 50_000
 # A row is in play while its redundancy is within this many gaps of the information, or it holds
 # this share of an even weight.
 NEAR = 2.0
@@ -38,9 +42,8 @@ def narrow(problem: Problem, trial: Trial, kept: Bools) -> tuple[Problem, Trial]
 def screen(problem: Problem, trial: Trial, record: Record, drop: bool) -> tuple[Problem, Trial]:
     """Sweep for as long as that beats Newton's method. If `drop`, leave rows behind on the way."""
     log_weights, length, playing = np.log(trial.weights), 1.0, len(problem.rows)
-    best = trial
-    while True:
-        gap, played = best.gap, playing
+    best, gap, played, waited = trial, trial.gap, playing, 0
+    while waited <= (math.prod(problem.form.shape) > WORTH_WAITING and drop):
         for _ in range(WINDOW):
             if record.met(trial) or record.spent:
                 return problem, best
@@ -59,5 +62,7 @@ def screen(problem: Problem, trial: Trial, record: Record, drop: bool) -> tuple[
                 problem, best = narrow(problem, best, kept)
                 trial, log_weights = best, np.log(best.weights)
                 length = min(length, 1 / best.gap) if 0 < best.gap < 1 else 1.0
-        if best.gap > GAP_CUT * gap and playing > ROW_CUT * played:
-            return problem, best
+        waited += 1
+        if best.gap <= GAP_CUT * gap or playing <= ROW_CUT * played:
+            gap, played, waited = best.gap, playing, 0
+    return problem, best

@@ -5,7 +5,7 @@ The optimum solves D_i + z_i = C with p_i z_i = 0 and p, z ≥ 0: the fixed poin
 
 from typing import NamedTuple
 
-from channels.forms.form import Array, Form, Solver, namespace
+from channels.forms.form import Array, Form, Solver, comparisons, largest, least, namespace
 
 # A weight never falls below e to this power. It adds nothing to a bound there, yet it keeps every
 # outcome reached, so that its row can return.
@@ -17,17 +17,21 @@ BOLDEST = 2.0
 RIDGE = 1e-14
 # The first interior point puts its level this many gaps above the largest redundancy, and gives
 # each row at least this share of the mean of p·z.
-HEADROOM = 0.3
+HEADROOM = 0.2
 CENTRALITY = 0.03
 # A step cuts p·z by at most this factor.
 DEEPEST_CUT = 1e-4
+CAUTIOUS_CUT = 1 / 3
+# A step stops this share short of making any weight or slack zero; less, when it cuts deep.
+MARGIN = 0.03
+CAUTIOUS_MARGIN = 0.1
 
 
 def sweep(log_weights: Array, redundancy: Array) -> Array:
     """One Blahut-Arimoto step, p ← p·exp(D) / Σ p·exp(D), on the logarithms of the weights."""
     xp = namespace(log_weights)
     raised = log_weights + redundancy
-    raised = raised - raised.max()
+    raised = raised - largest(raised)
     return xp.maximum(raised - xp.log(xp.exp(raised).sum()), LEAST_LOG_WEIGHT)
 
 
@@ -63,7 +67,7 @@ def evaluate(form: Form, weights: Array, slack: Array, level: Array) -> Point:
 def enter(weights: Array, redundancy: Array) -> tuple[Array, Array, Array]:
     """Weights, slack and level of an interior point near a prior."""
     xp = namespace(weights)
-    upper = redundancy.max()
+    upper = largest(redundancy)
     gap = xp.maximum(upper - weights @ redundancy, RIDGE)
     level = upper + HEADROOM * gap
     slack = level - redundancy
@@ -79,25 +83,24 @@ def advance(
     Returns the new weights and slack, and the share of its step that the slack took. A cautious
     step stays near the central path and leaves out the second-order term, which can cause cycles.
     """
-    xp = namespace(weights)
-    products = weights * slack
-    duality = weights @ slack
+    products, duality = weights * slack, weights @ slack
+    larger, smaller = comparisons(duality)
 
     growth = solve(excess) / weights
     decay = 1 + growth
-    primal, dual = 1 / xp.maximum(-growth.min(), 1), 1 / xp.maximum(decay.max(), 1)
+    primal, dual = 1 / larger(-least(growth), 1), 1 / larger(largest(decay), 1)
     cut = ((products * (1 + primal * growth)) @ (1 - dual * decay) / duality) ** 3 + DEEPEST_CUT
     # The second-order term is trusted only as far as the prediction could go.
-    trust = xp.minimum(2 * xp.minimum(primal, dual), 1)
+    trust = smaller(2 * smaller(primal, dual), 1)
     if cautious:
-        cut, trust = xp.maximum(cut, 1 / 3), 0
+        cut, trust = larger(cut, CAUTIOUS_CUT), 0
 
     pull = (cut * duality / len(weights)) / products + trust * growth * decay
     growth = solve(excess + pull * slack) / weights
     slack_growth = pull - growth - 1
-    reach = 1 - xp.minimum(0.3 * cut, 0.1 if cautious else 0.03)
-    primal = reach / xp.maximum(-growth.min(), reach)
-    dual = reach / xp.maximum(-slack_growth.min(), reach)
+    reach = 1 - (CAUTIOUS_MARGIN if cautious else smaller(cut / 3, MARGIN))
+    primal = reach / larger(-least(growth), reach)
+    dual = reach / larger(-least(slack_growth), reach)
     return weights * (1 + primal * growth), slack * (1 + dual * slack_growth), dual
 
 

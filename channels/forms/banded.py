@@ -15,6 +15,7 @@ from channels.forms.form import (
     Array,
     Solver,
     bucket,
+    divergences,
     entropies,
     inverse_root,
     surprise,
@@ -98,7 +99,7 @@ class Banded:
         return np.einsum("ib,i...b->i...", self.values, runs[self.first])
 
     def divergence(self, mixture: Floats) -> Floats:
-        return unstarved(self.expect(surprise(mixture)) - self.entropies)
+        return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
         scale = inverse_root(mixture)

@@ -8,16 +8,20 @@ from channels.forms.algebra import gram, woodbury_solver
 from channels.forms.form import Solver, Stored, inverse_root
 
 # On a shorter side than this, an exact Newton step costs less than looking for the subspace.
-LEAST_SIDE = 128
+LEAST_SIDE = 64
 # The search gives up at this share of the shorter side, where it has cost about one exact step.
-MOST_RANK = 0.4
+MOST_RANK = 0.7
 FIRST_BLOCK = 64
+# Rows may lie this many tolerances from the subspace: late steps move little weight, so feel less.
+LOOSENESS = 30
 # Random directions along which each row's distance from the subspace is measured.
 PROBES = 4
 # A block's Gram matrix shows its directions reliably down to this share of the largest.
 VISIBLE = 1e-11
 # Squared distances below this are rounding.
 FINEST = 1e-13
+# The basis is weighed by the mixture anew once that has moved by this share, which a step is off by.
+STALE = 1e-2
 
 
 class Compressed:
@@ -30,6 +34,7 @@ class Compressed:
         self.exact = exact
         self.basis = basis
         self.coordinates = coordinates
+        self.weighed: tuple[Floats, Floats] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,7 +50,9 @@ class Compressed:
         return self.exact.divergence(mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        return woodbury_solver(self.coordinates, gram(self.basis * np.sqrt(mixture)), diagonal)
+        if self.weighed is None or (np.abs(mixture - self.weighed[0]) > STALE * mixture).any():
+            self.weighed = mixture, gram(self.basis * np.sqrt(mixture))
+        return woodbury_solver(self.coordinates, self.weighed[1], diagonal)
 
     def take(self, rows: Ints) -> Stored:
         exact = self.exact.take(rows)
@@ -57,27 +64,28 @@ class Compressed:
         return self.exact.toarray()
 
 
-def compress(form: Stored, mixture: Floats, accuracy: float) -> Stored:
-    """The form with a subspace within χ² distance `accuracy` of every row, or the form itself.
+def compress(form: Stored, mixture: Floats, tol: float) -> Stored:
+    """The form with a subspace near enough to every row, in χ², to reach `tol`; or itself.
 
     The subspace is spanned by rows, picked in blocks from those that are still outside it.
     """
     inputs, outcomes = form.shape
     if min(inputs, outcomes) < LEAST_SIDE:
         return form
+    accuracy = max(LOOSENESS * tol, FINEST)
     most = int(MOST_RANK * min(inputs, outcomes))
     scale = np.where(mixture > 0, inverse_root(mixture), 0)
     probes = np.random.default_rng(0).normal(size=(outcomes, PROBES)) / np.sqrt(PROBES)
     outside = form.expect(scale[:, None] * probes)
     basis, coordinates = np.empty((0, outcomes)), np.empty((inputs, 0))
-    while len(far := np.flatnonzero(np.vecdot(outside, outside) > max(accuracy, FINEST))):
+    while len(far := np.flatnonzero(np.vecdot(outside, outside) > accuracy)):
         size = min(max(FIRST_BLOCK, len(basis)), most - len(basis), len(far))
         if size <= 0:
             return form
         picks = far[np.linspace(0, len(far) - 1, size).astype(int)]
         block = form.take(picks).toarray() * scale
         block -= coordinates[picks] @ basis
-        block = _orthonormal(block - block @ basis.T @ basis, max(accuracy, FINEST))
+        block = _orthonormal(block - block @ basis.T @ basis, accuracy)
         if not len(block):
             break
         along = form.expect((block * scale).T)

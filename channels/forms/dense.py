@@ -12,11 +12,10 @@ from channels.forms.form import (
     Array,
     Solver,
     bucket,
+    divergences,
     entropies,
     inverse_root,
     namespace,
-    surprise,
-    unstarved,
 )
 
 # Entries below this add nothing to a Newton system, and their products are subnormal, which many
@@ -45,7 +44,7 @@ class Dense:
         return self.matrix @ values
 
     def divergence(self, mixture: Array) -> Array:
-        return unstarved(self.expect(surprise(mixture)) - self.entropies)
+        return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Array, diagonal: Array) -> Solver:
         inputs, outcomes = self.shape

@@ -64,6 +64,22 @@ def namespace(array: Array) -> Any:
     return np if type(array) is np.ndarray or not isinstance(array, jax.Array) else jnp
 
 
+def comparisons(value: Array) -> tuple[Any, Any]:
+    """The maximum and minimum of two values like this one. On floats, Python's are the quickest."""
+    if isinstance(value, float):
+        return max, min
+    return namespace(value).maximum, namespace(value).minimum
+
+
+def largest(vector: Array) -> Array:
+    """The maximum. On short vectors NumPy finds its place four times sooner than its value."""
+    return vector[vector.argmax()] if type(vector) is np.ndarray else vector.max()
+
+
+def least(vector: Array) -> Array:
+    return vector[vector.argmin()] if type(vector) is np.ndarray else vector.min()
+
+
 def dots(left: Array, right: Array) -> Array:
     """Row by row inner products. XLA fuses a product with its sum; NumPy would store it."""
     return np.vecdot(left, right) if namespace(left) is np else (left * right).sum(axis=-1)
@@ -87,6 +103,13 @@ def surprise(mixture: Array) -> Array:
 def unstarved(divergence: Array) -> Array:
     """Divergences computed from `surprise`, with +∞ for the rows that met STARVED."""
     return namespace(divergence).where(divergence > FINITE, np.inf, divergence)
+
+
+def divergences(expect: Callable[[Array], Array], row_entropies: Array, mixture: Array) -> Array:
+    """Each row's cross-entropy with the mixture, less its own entropy."""
+    if type(mixture) is np.ndarray and least(mixture) >= TINY:
+        return expect(-np.log(mixture)) - row_entropies
+    return unstarved(expect(surprise(mixture)) - row_entropies)
 
 
 def inverse_root(mixture: Array) -> Array:

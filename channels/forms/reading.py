@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from channels.arrays import EPSILON, Floats
 from channels.forms.banded import LEAST_TILE, Banded
-from channels.forms.checks import LAYOUT, check_concrete, check_rows, check_size, check_type, real_array
+from channels.forms.checks import (
+    LAYOUT,
+    check_concrete,
+    check_rows,
+    check_size,
+    check_type,
+    real_array,
+)
 from channels.forms.dense import Dense
 from channels.forms.form import Array, Form, entropies, namespace
 from channels.forms.resident import Devices, Resident

@@ -9,7 +9,16 @@ import scipy
 
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import band_solver, conjugate_solver
-from channels.forms.form import TINY, Array, Solver, bucket, inverse_root, surprise, unstarved
+from channels.forms.form import (
+    TINY,
+    Array,
+    Solver,
+    bucket,
+    divergences,
+    inverse_root,
+    surprise,
+    unstarved,
+)
 
 # Conjugate gradients take about this many products with the matrix for a Newton step. A factor is
 # used where it costs less, given that LAPACK does about FACTOR_SPEEDUP operations in the time of
@@ -63,7 +72,7 @@ class Sparse:
         return self.matrix @ values
 
     def divergence(self, mixture: Floats) -> Floats:
-        return unstarved(self.expect(surprise(mixture)) - self.entropies)
+        return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
         scaled = self.matrix.copy()
