@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from capacity.priors.checks import require_model
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from channels.calculus import NotRegular, irregularity, log_root_det_fisher
@@ -23,11 +24,3 @@ def jeffreys_prior(model: Model) -> Prior:
 @once_per_model
 def _jeffreys(model: Model) -> Prior:
     return ScalarPrior.of(model.space, partial(log_root_det_fisher, model), "Jeffreys prior")
-
-
-def require_model(model: object) -> None:
-    """Refuse anything but a model with a continuous parameter."""
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"model must be a model, such as channels.Bernoulli(), but is a {type(model).__name__}."
-        )

@@ -73,12 +73,14 @@ class LogCurve:
 def trace(read: Reader, name: str, probes: int = PROBES, tolerance: float = TOLERANCE) -> LogCurve:
     """Interpolate a log density wherever it can be computed, and continue it to both ends."""
     axis = read.axis
-    extents = survey(read, np.clip(axis.even(PROBES)[[0, -1]], *axis.reach()))
+    extents = survey(read, np.clip(axis.even(PROBES)[[0, -1]], *axis.reach()), tolerance)
     low, high = (extent.stop for extent in extents)
     checks = axis.even(probes)
     checks = checks[(checks > low) & (checks < high)]
     body, errors = _refine(read, name, pieces.doubling(low, high), read(checks), tolerance)
-    left, right = (continuation(body, axis, s, e) for s, e in zip((-1, 1), extents, strict=True))
+    left, right = (
+        continuation(body, axis, s, e, tolerance) for s, e in zip((-1, 1), extents, strict=True)
+    )
     return LogCurve(axis, body, (left, right), errors)
 
 

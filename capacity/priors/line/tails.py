@@ -56,7 +56,7 @@ class Tail(NamedTuple):
         if decay > 10 * self.error + EXPONENT_RESOLUTION:
             return True if self.secant < borderline else None
         # An exponent that has settled on the borderline, as 1/θ has, diverges.
-        sure = decay < -10 * self.error or self.error < 1e-5
+        sure = decay < -10 * self.error or self.error < 1e-4
         return False if sure and self.secant > borderline - 0.1 else None
 
 
@@ -68,7 +68,7 @@ class Extent(NamedTuple):
     settled: bool = False
 
 
-def survey(read: Reader, core: Floats) -> list[Extent]:
+def survey(read: Reader, core: Floats, tolerance: float) -> list[Extent]:
     """The two extents. On a bounded range they take in `core`, whatever the noise there."""
     axis, reach = read.axis, read.axis.reach()
     walks = [_walk(read, -1, -reach[0])[:, ::-1], _walk(read, 1, reach[1])]
@@ -77,7 +77,7 @@ def survey(read: Reader, core: Floats) -> list[Extent]:
     if not usable.any():
         return [Extent(end) for end in core]
     sizes = 1 + np.where(usable, abs(values), 0)
-    allowed = sizes * max(CLEAN, 100 * np.quantile((noise / sizes)[usable], 0.1))
+    allowed = sizes * max(CLEAN, tolerance / 10, 100 * np.quantile((noise / sizes)[usable], 0.1))
     bends = abs(np.diff(np.diff(values) / np.diff(u)))
     bends = np.where(u > 0, np.append([0, 0], bends), np.append(bends, [0, 0]))
     clean = np.flatnonzero(usable & (noise <= np.fmax(allowed, BENDING * np.minimum(bends, 1))))
@@ -138,7 +138,7 @@ def _attempt(read: Reader, rungs: Floats) -> Floats:
         return np.hstack([_attempt(read, rung) for rung in rungs[:, None]])
 
 
-def continuation(curve: Piecewise, axis: Axis, side: int, extent: Extent) -> Tail:
+def continuation(curve: Piecewise, axis: Axis, side: int, extent: Extent, tolerance: float) -> Tail:
     """The tail through four even points at the end of the curve."""
     widest = min(1.0, np.ptp(curve.edges) / 4)
     steps = widest / np.array([64, 16, 4, 1])
@@ -167,11 +167,11 @@ def continuation(curve: Piecewise, axis: Axis, side: int, extent: Extent) -> Tai
     else:
         error += abs(outer) / step**2
     finite_end = math.isfinite(axis.upper if side > 0 else axis.lower)
-    if finite_end and rate <= 0 and abs(slope) <= 3 * error < 1e-2:
+    if finite_end and rate <= 0 and abs(slope) <= 3 * (error + tolerance) < 1e-2:
         # The density has a limit at this end, which a slope of rounding size would deny it.
         slope = 0.0
     secant = (rows[-1, -1] - rows[-1, -2]) / widest
-    return Tail(float(slope), float(bend), float(rate), float(error), float(secant))
+    return Tail(float(slope), float(bend), float(rate), float(error + tolerance), float(secant))
 
 
 def _approach(values: Floats, step: float) -> Tail:

@@ -1,0 +1,80 @@
+"""The reference prior of one parameter as the limit of f_k, with or without regularity."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from capacity.priors.limit import datasets
+from capacity.priors.limit.gain import JUMPY_STEP, log_gain
+from capacity.priors.limit.rate import FINENESS, Rate
+from capacity.priors.limit.table import Table
+from capacity.priors.scalar import ScalarPrior
+from channels.arrays import Floats
+from channels.calculus.probes import probes
+from channels.model import Model
+
+# What the finite k leaves in the log density, and so how closely it is worth interpolating.
+TOLERANCE = 1e-6
+# The shape of the posterior moves the prior by a tenth at most, and slowly: few knots serve.
+SHAPE_KNOTS = np.array([-5.0, -1.7, 0.1, 1.9, 5.0])
+SHAPE_TOLERANCE, MOST_KNOTS = 1e-3, 40
+# Where whole data sets must be drawn, they have this many observations.
+DRAWN = 64
+
+
+def limit_prior(model: Model, seed: int) -> ScalarPrior:
+    """lim f_k(θ)/f_k(θ₀): the posterior's width, extrapolated in k, times its shape's factor."""
+    with np.errstate(all="ignore"):
+        rate, points = Rate.of(model), probes(model.space, 16)
+        drift = rate.log_rate(points) - rate.log_rate(points, 4 * FINENESS)
+        error = float(np.ptp(drift[np.isfinite(drift)])) if np.isfinite(drift).any() else 0.0
+        shape = _shape(rate, seed)
+    note = f"The limit of f_k, with posteriors that shrink as k^−{1 / rate.exponent:.3g}."
+    log_density = rate.log_rate
+    if shape:
+        error += shape.misfit + shape.standard_error
+        note += f" Sampling leaves a standard error of {shape.standard_error:.0e} in its log."
+        log_density = partial(_shaped, rate, shape)
+    prior = ScalarPrior.of(model.space, log_density, "Reference prior", tolerance=TOLERANCE)
+    return replace(prior, notes=(*prior.notes, note), estimated_error=prior.error + error)
+
+
+def _shaped(rate: Rate, shape: Table, points: Floats) -> Floats:
+    return rate.log_rate(points) + shape(points)
+
+
+def _shape(rate: Rate, seed: int) -> Table | None:
+    """E log of the posterior density at θ, in units of its width; None if that is constant."""
+    model = rate.model
+    # A regular model's posterior is normal at every θ, and one lone edge has one shape too.
+    if rate.regular or _has_one_edge(model):
+        return None
+
+    def batches(theta: float) -> Floats:
+        point = np.array([theta])
+        if model.breaks(point[:, None]) is None:
+            width = rate.step(point, DRAWN ** (-1 / rate.exponent))[0].item()
+            data = datasets.drawn(model, theta, DRAWN, seed)
+        else:
+            width, distance = map(np.ndarray.item, rate.step(point))
+            data = datasets.arrivals(model, theta, 1 / distance, width, seed)
+        step = JUMPY_STEP / rate.exponent
+        return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
+
+    table = Table.of(rate.axis, batches, SHAPE_KNOTS, SHAPE_TOLERANCE, MOST_KNOTS)
+    # Values that differ by no more than their errors, as a location family's do, are one value.
+    return None if np.ptp(table.values) < SHAPE_TOLERANCE / 10 else table
+
+
+def _has_one_edge(model: Model) -> bool:
+    """Whether only one end of the support moves, and nothing inside it."""
+    breaks = model.breaks(probes(model.space, 64))
+    if breaks is None:
+        return False
+    moving = (breaks != breaks[0]).any(axis=0)
+    return moving.sum() == 1 and not moving[1:-1].any()
+
+
+def _flat(points: Floats) -> Floats:
+    return np.zeros(len(points))

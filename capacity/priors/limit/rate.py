@@ -1,0 +1,96 @@
+"""How finely k observations resolve θ, as k grows.
+
+They tell apart points h apart once k·H²(θ, θ+h) ≈ 1, and H² ≈ c(θ)·h^α. So the posterior's width
+is (k·c)^(−1/α), and f_k is c^(1/α) times a factor that only the posterior's shape decides.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from capacity.priors.axis import Axis
+from channels.arrays import Floats
+from channels.calculus import irregularity, squared_hellinger
+from channels.calculus.probes import probes
+from channels.model import Model
+
+# The step as a share of the model's own scale, which makes k about FINENESS^(−α).
+FINENESS = 1e-6
+# The step is at most this many times FINENESS of the distance to an end: no boundary layer.
+ROOM = 1e3
+# It is otherwise at least this many floating-point steps, so that rounding stays near 1e-8.
+GRAIN = 2.0**26
+# The exponent may differ this much between points before it counts as varying.
+SAME_EXPONENT = 0.05
+MAX_ITERATIONS = 30
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The leading term of a model's Hellinger distance."""
+
+    model: Model
+    axis: Axis
+    regular: bool
+    exponent: float
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        axis = Axis.of(model.space.lower[0], model.space.upper[0])
+        if not irregularity(model):
+            return cls(model, axis, True, 2.0)
+        theta, rate = probes(model.space, 7)[:, 0], cls(model, axis, False, 1.0)
+        for _ in range(2):
+            step = rate.step(theta)[0]
+            # Differences of H²/h² are free of the regular part's h², which fades slowly.
+            gaps = np.diff([rate.distance(theta, n * step) / n**2 for n in (1, 2, 4)], axis=0)
+            exponents = 2 + np.log2(gaps[1] / gaps[0])
+            middle = float(np.median(exponents))
+            if not 0.01 < middle < 2.5:
+                break
+            rate = cls(model, axis, False, min(middle, 2.0))
+        if not (np.ptp(exponents) < SAME_EXPONENT and 0.01 < middle < 2.5):
+            found = "; ".join(
+                f"h^{power:.2f} at {model.space.describe(point)}"
+                for point, power in sorted(zip(theta, exponents, strict=True))[::3]
+            )
+            raise ValueError(
+                "The reference functions have no limit with a density, because data do not teach "
+                f"at one rate all over the range: the squared Hellinger distance goes as {found}. "
+                "Narrow the range to where it is one power, or use capacity.solve at a finite k."
+            )
+        return rate
+
+    def distance(self, theta: Floats, step: Floats) -> Floats:
+        """−log(1 − H²) across a step centred on θ. It adds over observations."""
+        below, above = (theta - step / 2)[:, None], (theta + step / 2)[:, None]
+        return -np.log1p(-np.minimum(squared_hellinger(self.model, below, above), 1 - 1e-9))
+
+    def step(self, theta: Floats, fineness: float = FINENESS) -> tuple[Floats, Floats]:
+        """The step with one distance at every θ, where there is room for it, and that distance."""
+        longest = ROOM * fineness * np.exp(self.axis.log_slope(self.axis.stretch(theta)))
+        grain = 4 * np.spacing(abs(theta))
+        shortest = np.minimum(longest, GRAIN * grain)
+        wanted, step, distance = longest / ROOM, np.empty_like(theta), np.empty_like(theta)
+        active = np.arange(len(theta))
+        for _ in range(MAX_ITERATIONS):
+            # A whole number of grains, so that θ ± step/2 is exact.
+            bounded = np.clip(wanted, shortest, longest)
+            step[active] = (bounded + (-bounded) % grain)[active]
+            distance[active] = self.distance(theta[active], step[active])
+            wanted = step * fineness / distance ** (1 / self.exponent)
+            change = np.clip(wanted, shortest, longest) - step
+            active = np.flatnonzero(abs(change) > 0.01 * step + grain)
+            if not len(active):
+                break
+        return step, distance
+
+    def log_rate(self, points: Floats, fineness: float = FINENESS) -> Floats:
+        """log c(θ)^(1/α), up to a constant."""
+        theta = points[:, 0]
+        step, distance = self.step(theta, fineness)
+        if not self.regular:
+            # Richardson's step from k to k/2^α removes the h² that the smooth part adds.
+            distance = distance - self.distance(theta, 2 * step) / 4
+        return np.log(distance) / self.exponent - np.log(step)
