@@ -106,6 +106,9 @@ class Prior(ABC):
 
         return adapters.to_pymc(self, name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
     def _require_shape(self, shape: tuple[int, ...]) -> None:
         if self.space.dimension > 1 and shape[-1:] != (self.space.dimension,):
             raise ValueError(

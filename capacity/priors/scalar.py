@@ -116,9 +116,6 @@ class ScalarPrior(Prior):
     def _compiled(self) -> Any:
         return jax.jit(lambda theta: self._evaluate(theta, jnp))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
-
     def _evaluate(self, theta: Any, xp: Any) -> Any:
         axis = self.curve.axis
         outside = (theta < axis.lower) | (theta > axis.upper) | xp.isinf(theta)

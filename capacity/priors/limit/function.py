@@ -12,7 +12,7 @@ from capacity.priors.axis import Axis
 from capacity.priors.checks import require_model, require_one_parameter
 from capacity.priors.limit import datasets
 from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, SMOOTH_STEP, ImproperPosterior, log_gain
-from capacity.priors.limit.table import Table
+from capacity.priors.line.table import Table, each
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, repeats
@@ -77,9 +77,9 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
         low, high = (layer if math.isfinite(end) else 12 for end in (axis.lower, axis.upper))
         spacing = 0.25 if exact else 0.7
         knots = np.r_[-np.arcsinh(low / 2) : np.arcsinh(high / 2) : 1j * int(6 / spacing + 1)]
-        table = Table.of(axis, batches, 2 * np.sinh(knots), tolerance, most)
+        table = Table.of(axis, each(batches), 2 * np.sinh(knots), tolerance, most)
     error = table.misfit + table.standard_error
-    slopes = _end_slope(table, 0, error), _end_slope(table, -1, error)
+    slopes = table.end_slopes()
     title = f"Reference function at k={k}"
     prior = ScalarPrior.of(space, partial(table, slopes=slopes), title, tolerance=tolerance / 100)
     sampling = f"Sampled: its log has a standard error of {table.standard_error:.0e}."
@@ -96,14 +96,6 @@ def posterior_width(model: Model, theta: float, k: float) -> float:
     distances = k * squared_hellinger(model, np.full((len(steps), 1), theta), others[:, None])
     distances = np.fmax.accumulate(np.fmax(distances[::-1], np.finfo(float).tiny))
     return float(np.exp(np.interp(0, np.log(distances), np.log(steps[::-1]))))
-
-
-def _end_slope(table: Table, end: int, error: float) -> float:
-    """The slope over the last knots, or the half-integer power that is within its error."""
-    pair = [0, 2] if end == 0 else [-3, -1]
-    slope = float(np.diff(table.values[pair]).item() / np.diff(table.u[pair]).item())
-    nearest = round(2 * slope) / 2
-    return nearest if abs(slope - nearest) < max(10 * error, 1e-3) else slope
 
 
 def _read_start(start: Any, model: Model, axis: Axis) -> Callable[[Floats], Floats]:

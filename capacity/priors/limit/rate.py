@@ -21,6 +21,8 @@ FINENESS = 1e-6
 ROOM = 1e3
 # It is otherwise at least this many floating-point steps, so that rounding stays near 1e-8.
 GRAIN = 2.0**26
+# The longest step, as a share of the model's scale, that still shows the limit.
+COARSEST = 0.03
 # The exponent may differ this much between points before it counts as varying.
 SAME_EXPONENT = 0.05
 MAX_ITERATIONS = 30
@@ -90,6 +92,8 @@ class Rate:
         """log c(θ)^(1/α), up to a constant."""
         theta = points[:, 0]
         step, distance = self.step(theta, fineness)
+        # Where floating point has no step short enough, the distance is not near its limit.
+        distance[distance ** (1 / self.exponent) > COARSEST] = np.nan
         if not self.regular:
             # Richardson's step from k to k/2^α removes the h² that the smooth part adds.
             distance = distance - self.distance(theta, 2 * step) / 4

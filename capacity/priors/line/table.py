@@ -30,24 +30,27 @@ class Table:
     def of(
         cls,
         axis: Axis,
-        batches: Callable[[float], Floats],
+        batches: Callable[[Floats], Floats],
         knots: Floats,
         tolerance: float,
         most: int,
     ) -> Self:
-        """Halve between `knots` until the spline predicts `batches(θ)`, or has `most` knots."""
+        """Halve between `knots` until the spline predicts the function, or has `most` knots.
+
+        `batches` gives, for each θ, a row of estimates: independent ones, or one that is exact.
+        """
 
         def read(u: Floats) -> tuple[Floats, Floats]:
             theta = axis.theta(u)
-            found = np.array([batches(point) for point in theta.tolist()])
+            found = batches(theta)
             finite = np.isfinite(found).all(axis=1)
             return axis.stretch(theta)[finite], found[finite]
 
         u, rows = read(np.unique(np.clip(knots, *axis.reach())))
         if len(u) < 3:
             raise ValueError(
-                "The reference function cannot be computed in the middle of the range. Narrow the "
-                "range to where the model has finite values."
+                "The prior cannot be computed in the middle of the range. Narrow the range to "
+                "where the model has finite values."
             )
         middles, misfit = (u[:-1] + u[1:]) / 2, 0.0
         for _ in range(MAX_HALVINGS):
@@ -70,14 +73,29 @@ class Table:
         inner = np.clip(u, self.u[0], self.u[-1])
         return self.spline(inner) + (u - inner) * np.where(u < inner, *slopes)
 
+    def end_slopes(self) -> tuple[float, float]:
+        """The slope over each end's last knots, or the half-integer power within its error."""
+        rises, runs = (x[[2, -1]] - x[[0, -3]] for x in (self.values, self.u))
+        slopes, nearest = rises / runs, np.round(2 * rises / runs) / 2
+        error = max(10 * (self.misfit + self.standard_error), 1e-3)
+        first, last = np.where(abs(slopes - nearest) < error, nearest, slopes)
+        return float(first), float(last)
+
 
 def _through(u: Floats, rows: Floats, tolerance: float) -> Any:
     """A high degree pays only for exact values."""
-    degree = 7 if tolerance < 1e-5 and len(u) > 15 else min(3, len(u) - 1)
+    degree = 7 if tolerance < 2e-4 and len(u) > 15 else min(3, len(u) - 1)
     return scipy.interpolate.make_interp_spline(u, rows.mean(axis=1), degree)
 
 
 def _standard_error(u: Floats, rows: Floats) -> float:
     """That of a typical value less the central one. The error that all share moves no ratio."""
+    if rows.shape[1] == 1:
+        return 0.0
     differences = rows - rows[np.argmin(abs(u))]
     return float(np.sqrt(differences.var(axis=1, ddof=1).mean() / rows.shape[1]))
+
+
+def each(batches: Callable[[float], Floats]) -> Callable[[Floats], Floats]:
+    """A function of one θ, for many."""
+    return lambda theta: np.array([batches(point) for point in theta.tolist()])

@@ -1,0 +1,159 @@
+"""A density of parameters that do not separate, and whether it has an integral."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from capacity.priors.joint.frame import axes, from_stretched, to_stretched
+from capacity.priors.joint.nest import ACCURACY, Nest
+from capacity.priors.joint.sampling import Population
+from capacity.priors.line.reader import LogDensity
+from channels.arrays import Floats
+from channels.calculus.probes import probes
+from channels.space import Space
+
+# The most evaluations that are spent on a normalizer, by `Nest.cost`.
+AFFORDABLE = 1_100_000
+# An integral that moves by more than this between two sizes of box has not converged.
+CONVERGED = 1e-3
+# The shares of the weight from divergent integrals at which a density is improper, or proper.
+DIVERGENT, CONVERGENT = 0.5, 1e-4
+# Central differences in the stretched coordinate, balanced against a noise of about 1e-11.
+DIFFERENCE = 1e-4
+
+
+class Integral(NamedTuple):
+    """Whether a density has an integral; its log, NaN if not computed; and that log's error."""
+
+    proper: bool | None
+    log_total: float = math.nan
+    error: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One factor of a joint prior. It answers as a one-parameter prior does."""
+
+    space: Space
+    function: LogDensity
+    integral: Integral
+
+    @classmethod
+    def of(cls, box: Space, function: LogDensity) -> Self:
+        """The density exp(function) on a box, with its integral where that can be had."""
+        integral = _along_axes(box, function)
+        if integral is None and box.dimension in ACCURACY:
+            integral = integrate(box, Nest.of(box, partial(_column, function), [0], {}))
+        if integral is None:
+            integral = Integral(_is_bounded(box, function) or None)
+        return cls(box, function, integral)
+
+    @property
+    def proper(self) -> bool | None:
+        return self.integral.proper
+
+    @property
+    def error(self) -> float:
+        return self.integral.error
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.integral.notes
+
+    @property
+    def log_normalizer(self) -> float:
+        return math.inf if self.proper is False else self.integral.log_total
+
+    def log_density(self, points: Floats) -> Floats:
+        return self.function(points) - np.nan_to_num(self.integral.log_total)
+
+    def log_density_and_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return differentiate(self.space, self.log_density, points)
+
+    def sample(self, n: int, seed: Any = 0) -> Floats:
+        return self.population.draw(n, np.random.default_rng(seed))
+
+    @cached_property
+    def population(self) -> Population:
+        return Population.of(axes(self.space), self.function)
+
+
+def integrate(box: Space, nest: Nest) -> Integral | None:
+    """The integral over all of a nest's parameters, or None if it costs too much."""
+    if nest.cost(0) > AFFORDABLE:
+        return None
+
+    def read(nest: Nest) -> Floats:
+        divergent, *_, log_total = nest.integrate(np.empty((1, 0)))[0]
+        return np.array([divergent, 0 if divergent > DIVERGENT else log_total])
+
+    _, values, error = nest.settle(read, box.dimension)
+    names = ", ".join(box.names)
+    if error < CONVERGED and values[0] > DIVERGENT:
+        return Integral(False, notes=(f"Its integral over {names} diverges.",))
+    if error < CONVERGED and values[0] < CONVERGENT and np.isfinite(values[1]):
+        return Integral(True, float(values[1]), error)
+    return Integral(None, notes=(f"Its integral over {names} does not settle as the box grows.",))
+
+
+def differentiate(
+    box: Space, function: Callable[[Floats], Floats], points: Floats
+) -> tuple[Floats, Floats]:
+    """A function and its gradient, (n, d, ...), by differences inside the box."""
+    (n, d), lines = points.shape, axes(box)
+    u = to_stretched(lines, points)
+    steps = DIFFERENCE * np.exp([a.log_slope(column) for a, column in zip(lines, u.T, strict=True)])
+    # Next to an end that is not zero, a step of that size would be lost in rounding.
+    steps = np.maximum(steps.T, 1e-7 * np.minimum(abs(points), box.upper - box.lower))
+    moves = steps[:, None] * np.eye(d)
+    below, above = (np.clip(points[:, None] + m, box.lower, box.upper) for m in (-moves, moves))
+    values = function(np.vstack([points, below.reshape(-1, d), above.reshape(-1, d)]))
+    rises = np.diff(values[n:].reshape(2, n, d, *values.shape[1:]), axis=0)[0]
+    return values[:n], (rises.T / np.diagonal(above - below, axis1=1, axis2=2).T).T
+
+
+def _along_axes(box: Space, function: LogDensity) -> Integral | None:
+    """Improper, if the mass does not fall off as some one parameter runs to an end."""
+    lines, base = axes(box), to_stretched(axes(box), probes(box, 3))
+    nest = Nest(partial(_column, function), lines, [0], [], {})
+    for j, line in enumerate(lines):
+        far = np.array([nest.limits(j, size) for size in (9, 12, 15, 18)]).T
+        u = np.broadcast_to(base[:, None, None], (len(base), *far.shape, len(lines))).copy()
+        u[..., j] = far
+        points, log_slopes = from_stretched(lines, u.reshape(-1, len(lines)))
+        try:
+            values = (function(points) + log_slopes).reshape(u.shape[:-1])
+        except (ValueError, ArithmeticError):
+            continue
+        rises = np.diff(values)
+        steady = (rises[..., 1:] > -1e-4) & (np.diff(rises) > -1e-2)
+        if (sides := steady.all(axis=(0, 2))).any():
+            end = line.lower if sides[0] else line.upper
+            return Integral(
+                False, notes=(f"Its integral diverges as {box.names[j]} goes to {end:g}.",)
+            )
+    return None
+
+
+def _is_bounded(box: Space, function: LogDensity) -> bool:
+    """Whether the box is bounded, and the density stays finite towards its faces and corners."""
+    if not np.isfinite(box.upper - box.lower).all():
+        return False
+    lines, base = axes(box), to_stretched(axes(box), probes(box, 32))
+    random = np.random.default_rng(0)
+    pushes = random.choice([-1, 1], base.shape) * (
+        random.random(base.shape) < random.random((32, 1))
+    )
+    near, nearer = (function(from_stretched(lines, base + far * pushes)[0]) for far in (12, 18))
+    # A density that is already negligible there may well be rounding noise.
+    central = np.nanmax(function(from_stretched(lines, base)[0]))
+    return not (nearer > np.maximum(near + 0.1, central)).any()
+
+
+def _column(function: LogDensity, points: Floats) -> Floats:
+    return function(points)[:, None]

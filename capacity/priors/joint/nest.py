@@ -1,0 +1,128 @@
+"""Nested integrals over the later parameters of a box, in the limit of growing boxes."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from capacity.priors.axis import Axis
+from capacity.priors.joint.average import ORDER, Span, average
+from capacity.priors.joint.frame import axes
+from capacity.priors.joint.structure import Terms
+from channels.arrays import Floats
+from channels.calculus.probes import probes
+from channels.space import Space
+
+# From the earlier parameters (n, j) and a size L to the next parameter's two bounds, (n, 2).
+Bounds = Callable[[Floats, float], Floats]
+
+# The logs of the sizes of box that are tried, from the largest, until two neighbours agree.
+SIZES = (25.0, 18.0, 13.0, 9.0, 6.0)
+# Each parameter's box is this much smaller than the next one's, whose mass may move with it.
+NESTING = 0.75
+# By the number of nested integrals: the size of a panel's last Legendre terms, the error that this
+# leaves in Gauss's rule of twice their degree, and the panels to start from.
+ACCURACY = {1: (1e-6, 1e-7, 4), 2: (1e-4, 1e-6, 1), 3: (2e-3, 1e-5, 1), 4: (4e-3, 1e-4, 1)}
+# A state that changes by less over the last thousandth of a range is smooth up to its end.
+SMOOTH_END = 0.1
+# The nodes that a stretched axis typically takes.
+STRETCHED_NODES = 100
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """Berger and Bernardo's recursion over the groups that begin at the positions in `starts`."""
+
+    terms: Terms
+    lines: list[Axis]
+    starts: list[int]
+    smooth: list[bool]
+    bounds: dict[int, Bounds]
+    size: float = SIZES[0]
+
+    @classmethod
+    def of(cls, box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds]) -> Self:
+        lines, points = axes(box), probes(box, 4)
+        smooth = [
+            line.is_bounded and j not in bounds and _smooth_to_the_ends(terms, points, j, line)
+            for j, line in enumerate(lines)
+        ]
+        return cls(terms, lines, starts, smooth, bounds)
+
+    def cost(self, fixed: int) -> int:
+        """Roughly the evaluations that integrating all but the first `fixed` parameters takes."""
+        return math.prod(ORDER if smooth else STRETCHED_NODES for smooth in self.smooth[fixed:])
+
+    def integrate(self, points: Floats, depth: int | None = None) -> Floats:
+        """The state with the next parameter averaged out; `depth` counts the nested integrals."""
+        j = points.shape[1]
+        depth = depth or len(self.lines) - j
+        tolerance, _, panels = ACCURACY[depth]
+
+        def state(longer: Floats) -> Floats:
+            if j + 1 == len(self.lines):
+                return np.column_stack([np.zeros(len(longer)), self.terms(longer)])
+            inner = self.integrate(longer, depth)
+            # A group's conditional prior is normalized, so the term before it weighs from here on.
+            return inner[:, :-1] if j + 1 in self.starts else inner
+
+        chunks = np.array_split(points, -(-len(points) // ROWS_AT_ONCE))
+        return np.vstack([average(state, c, self._span(c), panels, tolerance) for c in chunks])
+
+    def settle(self, read: Callable[[Self], Floats], depth: int) -> tuple[Self, Floats, float]:
+        """The largest box at which `read` has stopped changing, its value and its last change."""
+        floor = ACCURACY[depth][1]
+        if all(self.smooth[-depth:]):
+            return self, read(self), floor
+        best = self, np.array([np.nan]), math.inf
+        for (larger, value), (_, other) in itertools.pairwise(self._readings(read)):
+            change = float(np.nan_to_num(abs(value - other), nan=np.inf, posinf=np.inf).max())
+            best = (larger, value, max(change, floor)) if change < best[2] else best
+            if change < 10 * floor:
+                break
+        return best
+
+    def _readings(self, read: Callable[[Self], Floats]) -> Iterator[tuple[Self, Floats]]:
+        for size in SIZES:
+            nest = replace(self, size=size)
+            try:
+                yield nest, read(nest)
+            except (ValueError, ArithmeticError):
+                # A model may fail at the far corners of a large box, but not of the smallest.
+                if size == SIZES[-1]:
+                    raise
+
+    def limits(self, j: int, size: float) -> Floats:
+        """The default box's ends in u: `size` e-foldings past any scale that the range shows."""
+        line = self.lines[j]
+        reach, ends = line.reach(), np.array([line.lower, line.upper])
+        # An end's own size is such a scale, and lies 32 e-foldings inside floating point's reach.
+        own = np.where(np.isfinite(ends) & (ends != 0), np.maximum(abs(reach) - 32, 0), 0)
+        return np.clip((own + size) * [-1, 1], *reach)
+
+    def _span(self, points: Floats) -> Span:
+        n, j = points.shape
+        line, size = self.lines[j], self.size * NESTING ** (len(self.lines) - 1 - j)
+        if self.smooth[j]:
+            return Span(line)
+        limits, rates = np.tile(self.limits(j, size), (n, 1)), np.ones((n, 2))
+        if j in self.bounds:
+            given, larger = (self.bounds[j](points, math.exp(s)) for s in (size, size + 1))
+            # A bound at the end of the range leaves that end to the default.
+            inside = ~((larger <= line.lower) | (larger >= line.upper))
+            given, larger = line.stretch(given), line.stretch(larger)
+            limits = np.where(inside, np.clip(given, *line.reach()), limits)
+            rates = np.where(inside, np.round(abs(larger - given), 3), rates)
+        return Span(line, limits, rates)
+
+
+def _smooth_to_the_ends(terms: Terms, points: Floats, j: int, line: Axis) -> bool:
+    shares = np.array([0, 1e-3, 1, 1 - 1e-3])
+    moved = np.repeat(points, len(shares), axis=0)
+    moved[:, j] = np.tile(line.lower * (1 - shares) + line.upper * shares, len(points))
+    values = terms(moved)
+    return bool((abs(values[::2] - values[1::2]) < SMOOTH_END).all())

@@ -1,0 +1,99 @@
+"""The ordered reference prior of parameters that do not separate (Berger and Bernardo, 1992).
+
+With a_j = ½ log det h_j, the log density is a_m + Σ_{j<m} (E[a_j | θ_1..θ_j] − log Z_{j+1}), where
+Z_j normalizes group j's conditional prior, and the mean is under those of the later groups.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from capacity.priors.joint.block import DIVERGENT, Block, Integral, integrate
+from capacity.priors.joint.nest import ACCURACY, Bounds, Nest
+from capacity.priors.joint.structure import Terms
+from capacity.priors.line.table import Table
+from channels.arrays import Floats
+from channels.calculus.probes import probes
+from channels.space import Space
+
+# The most parameters that are averaged out together.
+MOST_NESTED = 3
+# A density whose ratios move by more than this between two sizes of box has no limit.
+HAS_LIMIT = 1e-2
+# The first parameter's term is tabulated, unless one value takes more evaluations than this.
+TABULATED_UP_TO = 200_000
+# Evaluations that the table may take, and its fewest and most knots.
+TABLE_BUDGET, KNOTS = 2_000_000, (60, 800)
+
+
+@dataclass(frozen=True, eq=False)
+class OrderedDensity:
+    """The log density, with the first group's term from `table` where there is one."""
+
+    nest: Nest
+    table: Table | None
+
+    def __call__(self, points: Floats) -> Floats:
+        reach = np.array([line.theta(line.reach()) for line in self.nest.lines]).T
+        points = np.clip(points, *reach)
+        total = self.nest.terms(points)[:, -1]
+        for start in self.nest.starts[1:]:
+            if self.table and start == 1:
+                total = total + self.table(points, self.table.end_slopes())
+            else:
+                earlier, where = np.unique(points[:, :start], axis=0, return_inverse=True)
+                total = total + _term(self.nest, earlier)[where.ravel()]
+        return total
+
+
+def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds]) -> Block:
+    """The prior of a box whose groups begin at the positions in `starts`."""
+    depth, later = box.dimension - starts[1], ", ".join(box.names[starts[1] :])
+    if depth > MOST_NESTED:
+        raise ValueError(
+            f"The information about {', '.join(box.names)} does not factorize, so the {depth} "
+            f"parameters after the first group must be integrated out, and the limit is "
+            f"{MOST_NESTED}. Put more of them in the first group, marginalize some under a prior "
+            "of your own, or use jeffreys_prior."
+        )
+    points = probes(box, 4 if depth == 1 else 3)
+
+    def read(nest: Nest) -> Floats:
+        states = [nest.integrate(points[:, :start]) for start in starts[1:]]
+        values = sum(state[:, -2] - state[:, -1] for state in states)
+        return np.append(states[0][:, 0].max() > DIVERGENT, values[1:] - values[0])  # type: ignore[index]
+
+    nest, values, error = Nest.of(box, terms, starts, bounds).settle(read, depth)
+    if not error < HAS_LIMIT:
+        raise ValueError(
+            f"The reference prior has no limit: as the box for {later} grows, the ratios of its "
+            f"density keep changing (by {error:.2g} in the log). Bound their ranges, or give "
+            "other boxes."
+        )
+    table = _tabulate(nest) if starts[1] == 1 and nest.cost(1) <= TABULATED_UP_TO else None
+    error += table.misfit if table else 0
+    if values[0]:
+        integral = Integral(False, notes=(f"Its integral over {later} diverges.",))
+    else:
+        integral = integrate(box, nest) or Integral(None)
+    return Block(box, OrderedDensity(nest, table), integral._replace(error=integral.error + error))
+
+
+def _term(nest: Nest, earlier: Floats) -> Floats:
+    state = nest.integrate(earlier)
+    return state[:, -2] - state[:, -1]
+
+
+def _tabulate(nest: Nest) -> Table:
+    # Half the box, so that the later parameters' mass stays inside theirs.
+    ends = np.arcsinh(nest.limits(0, nest.size / 2) / 2)
+    knots = 2 * np.sinh(np.linspace(ends[0], ends[1], math.ceil(np.ptp(ends) / 0.25)))
+    most = int(np.clip(TABLE_BUDGET / nest.cost(1), *KNOTS))
+    tolerance = 10 * ACCURACY[len(nest.lines) - 1][1]
+    return Table.of(nest.lines[0], partial(_column_of_terms, nest), knots, tolerance, most)
+
+
+def _column_of_terms(nest: Nest, theta: Floats) -> Floats:
+    return _term(nest, theta[:, None])[:, None]

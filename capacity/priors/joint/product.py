@@ -1,0 +1,106 @@
+"""A density as the product of its independent factors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from capacity.priors.joint.block import Block
+from capacity.priors.joint.frame import Frame, subspace
+from capacity.priors.joint.nest import Bounds
+from capacity.priors.joint.ordered import ordered_block
+from capacity.priors.joint.structure import Structure, Terms, find_structure
+from capacity.priors.scalar import ScalarPrior
+from channels.arrays import Floats, Ints
+
+# With more parameters than this, the trials that found a factor flat are not repeated along it,
+# and the other factors get fewer probes.
+FEW = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Each of `factors` is the prior of the frame's coordinates that `blocks` lists for it.
+
+    `shift` makes their unnormalized logs add up to the terms that they came from.
+    """
+
+    frame: Frame
+    blocks: list[list[int]]
+    factors: list[ScalarPrior | Block]
+    shift: float = 0.0
+
+    @classmethod
+    def of(
+        cls, frame: Frame, terms: Terms, groups: Ints, bounds: dict[int, Bounds] | None = None
+    ) -> Self:
+        """The ordered prior with these terms. `bounds` tie all the parameters into one block."""
+        structure = find_structure(frame.box, terms, groups)
+        if bounds:
+            structure = structure._replace(blocks=[list(range(len(groups)))])
+        factors = [
+            _factor(frame, terms, groups, structure, b, bounds or {}) for b in structure.blocks
+        ]
+        shift = 0.0
+        if len(factors) > 1 and not groups.any():
+            shift = (1 - len(factors)) * terms(structure.anchor[None]).item()
+        return cls(frame, structure.blocks, factors, shift)
+
+    @property
+    def proper(self) -> bool | None:
+        verdicts = [factor.proper for factor in self.factors]
+        return False if False in verdicts else None if None in verdicts else True
+
+    def log_density(self, points: Floats) -> Floats:
+        coordinates, left = self.frame.to_box(points)
+        logs = [factor.log_density(coordinates[:, block]) for block, factor in self._pairs()]
+        return np.sum(logs, axis=0) - np.log(left).sum(axis=1)
+
+    def log_density_and_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        coordinates, left = self.frame.to_box(points)
+        total, slopes = -np.log(left).sum(axis=1), np.empty_like(points)
+        for block, factor in self._pairs():
+            values, slopes[:, block] = factor.log_density_and_gradient(coordinates[:, block])
+            total += values
+        return total, self.frame.gradient(coordinates, left, slopes)
+
+    def sample(self, n: int, seed: Any) -> Floats:
+        random, coordinates = np.random.default_rng(seed), np.empty((n, len(self.frame.order)))
+        for block, factor in self._pairs():
+            coordinates[:, block] = factor.sample(n, random).reshape(n, -1)
+        return self.frame.to_space(coordinates)[0]
+
+    def _pairs(self) -> Sequence[tuple[list[int], ScalarPrior | Block]]:
+        return list(zip(self.blocks, self.factors, strict=True))
+
+
+def _factor(
+    frame: Frame,
+    terms: Terms,
+    groups: Ints,
+    structure: Structure,
+    block: list[int],
+    bounds: dict[int, Bounds],
+) -> ScalarPrior | Block:
+    box, (own, starts) = subspace(frame.box, block), np.unique(groups[block], return_index=True)
+    held = partial(_held, terms, structure.anchor, block)
+    if len(own) > 1:
+        return ordered_block(box, partial(held, own), starts.tolist(), bounds)
+    function = partial(held, own[0])
+    if len(block) > 1:
+        return Block.of(box, function)
+    if len(groups) <= FEW:
+        return ScalarPrior.of(box, function, "Factor")
+    if structure.flat[block[0]]:
+        level = function(structure.anchor[None, block]).item()
+        return ScalarPrior.of(box, lambda points: np.full(len(points), level), "Factor", probes=1)
+    return ScalarPrior.of(box, function, "Factor", probes=64)
+
+
+def _held(terms: Terms, anchor: Floats, block: list[int], chosen: Any, points: Floats) -> Floats:
+    """Some of the terms, with the parameters outside the block held at the anchor."""
+    full = np.tile(anchor, (len(points), 1))
+    full[:, block] = points
+    return terms(full)[:, chosen]
