@@ -1,5 +1,6 @@
 """What the calls that build priors require of a model."""
 
+from channels.calculus import NotRegular, irregularity
 from channels.model import Model
 
 
@@ -18,3 +19,17 @@ def require_one_parameter(model: Model, call: str) -> None:
             f"{call} is for one parameter, and this model has {model.space.dimension} "
             f"({', '.join(model.space.names)}). Fix the others, or marginalize them."
         )
+
+
+def require_regular(model: Model, what: str) -> None:
+    if reason := irregularity(model):
+        remedy = "Use capacity.reference_prior(model), which needs no regularity."
+        if model.space.dimension > 1:
+            remedy = "With one free parameter, capacity.reference_prior needs no regularity."
+        raise NotRegular(
+            f"{what} needs Fisher information, and this model has none: {reason}. {remedy}"
+        )
+
+
+def require_identifiable(model: Model) -> None:
+    pass

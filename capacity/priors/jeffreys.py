@@ -2,25 +2,37 @@
 
 from functools import partial
 
-from capacity.priors.checks import require_model
+from capacity.priors.checks import require_identifiable, require_model, require_regular
+from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
-from channels.calculus import NotRegular, irregularity, log_root_det_fisher
+from channels.calculus import log_root_det_fisher
 from channels.calculus.probes import once_per_model
 from channels.model import Model
 
+TITLE = "Jeffreys prior"
+
 
 def jeffreys_prior(model: Model) -> Prior:
-    """The density proportional to √det I(θ), where I is the Fisher information."""
+    """The density proportional to √det I(θ), where I is the Fisher information.
+
+    For one parameter it is interpolated over the whole range, to about 1e-12 in its log. For
+    several it is computed afresh at each point, with no grid. It refuses a model that is not
+    regular, or whose parameters are not identifiable.
+
+    >>> from channels import Poisson
+    >>> round(float(jeffreys_prior(Poisson(rate=(1, 9))).ppf(0.5)), 9)
+    4.0
+    """
     require_model(model)
-    if reason := irregularity(model):
-        raise NotRegular(
-            f"Jeffreys' prior needs Fisher information, and this model has none: {reason}. "
-            "Use capacity.reference_prior(model), which needs no regularity."
-        )
+    require_regular(model, "Jeffreys' prior")
     return _jeffreys(model)
 
 
 @once_per_model
 def _jeffreys(model: Model) -> Prior:
-    return ScalarPrior.of(model.space, partial(log_root_det_fisher, model), "Jeffreys prior")
+    log_density = partial(log_root_det_fisher, model)
+    if model.space.dimension == 1:
+        return ScalarPrior.of(model.space, log_density, TITLE)
+    require_identifiable(model)
+    return JointPrior.of(model.space, log_density, TITLE, model=model)

@@ -11,12 +11,14 @@ import numpy as np
 
 from capacity.priors.joint.block import differentiate
 from capacity.priors.joint.frame import Frame
+from capacity.priors.joint.original import Pushforward
 from capacity.priors.joint.product import Product
 from capacity.priors.joint.tracing import traceable
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, count
+from channels.model import Model
 from channels.space import Space
 
 Gradient = Callable[[Floats], tuple[Floats, Floats]]
@@ -30,10 +32,16 @@ class JointPrior(Prior):
     function: LogDensity
     gradient: Gradient
     offset: float
+    model: Model | None
 
     @classmethod
     def of(
-        cls, space: Space, log_density: LogDensity, title: str, gradient: Gradient | None = None
+        cls,
+        space: Space,
+        log_density: LogDensity,
+        title: str,
+        gradient: Gradient | None = None,
+        model: Model | None = None,
     ) -> Self:
         """The density proportional to exp(log_density), a NumPy function of points (n, d).
 
@@ -45,13 +53,13 @@ class JointPrior(Prior):
         logs = [factor.log_normalizer for factor in parts.factors]
         offset = sum(logs) + parts.shift if np.isfinite(logs).all() else 0.0
         gradient = gradient or partial(_by_differences, frame, log_density)
-        return cls(space, title, _notes(parts), parts, log_density, gradient, offset)
+        return cls(space, title, _notes(parts), parts, log_density, gradient, offset, model)
 
     @classmethod
-    def from_parts(cls, parts: Product, title: str) -> Self:
+    def from_parts(cls, parts: Product, title: str, model: Model) -> Self:
         """The product of the factors themselves."""
         functions = parts.log_density, parts.log_density_and_gradient
-        return cls(parts.frame.space, title, _notes(parts), parts, *functions, 0.0)
+        return cls(parts.frame.space, title, _notes(parts), parts, *functions, 0.0, model)
 
     @property
     def proper(self) -> bool | None:
@@ -92,6 +100,29 @@ class JointPrior(Prior):
         self._require_proper("sample")
         with np.errstate(all="ignore"):
             return self.parts.sample(count("n", n), seed)
+
+    def in_original_coordinates(self) -> "JointPrior":
+        """For a reparameterized model, the same prior as a density of the old parameters."""
+        model: Any = self.model
+        if not hasattr(model, "to_old"):
+            raise ValueError(
+                "in_original_coordinates is for the prior of a model from reparameterize, and this "
+                f"one's coordinates, {', '.join(self.space.names)}, are its original ones."
+            )
+        density = Pushforward.of(self, model.base.space, model.to_old)
+        return OriginalPrior(
+            density.old,
+            self.title,
+            self.notes,
+            self.parts,
+            density,
+            partial(
+                _by_differences, Frame(density.old, list(range(density.old.dimension))), density
+            ),
+            0.0,
+            model.base,
+            density,
+        )
 
     def _start(self, points: Floats) -> tuple[Any, Floats]:
         """Which points have a density, and the log density of the others."""
@@ -142,6 +173,16 @@ class JointPrior(Prior):
     def _summary(self) -> list[str]:
         unnormalized = ["proper, but logpdf is unnormalized: its integral has too many dimensions"]
         return unnormalized if self.proper and not self.normalized else super()._summary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OriginalPrior(JointPrior):
+    """A prior in the coordinates from which its model was reparameterized."""
+
+    source: Pushforward
+
+    def sample(self, n: int, seed: Any = 0) -> Floats:
+        return self.source.to_old(self.source.prior.sample(n, seed))
 
 
 def _notes(parts: Product) -> tuple[str, ...]:

@@ -53,6 +53,10 @@ class Product:
         verdicts = [factor.proper for factor in self.factors]
         return False if False in verdicts else None if None in verdicts else True
 
+    def has_improper_conditional(self, groups: Ints) -> bool:
+        """Whether a parameter outside the first group may have a prior of infinite mass."""
+        return any(not factor.proper and groups[block].any() for block, factor in self._pairs())
+
     def log_density(self, points: Floats) -> Floats:
         coordinates, left = self.frame.to_box(points)
         logs = [factor.log_density(coordinates[:, block]) for block, factor in self._pairs()]
