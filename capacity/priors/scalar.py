@@ -21,6 +21,8 @@ from channels.space import Space
 
 # Where unresolved panels hold more of the mass than this, a pole inside the range may hold it all.
 UNRESOLVED_MASS = 1e-3
+# The largest u at which θ is still a normal float.
+LAST_FLOAT = 690
 # The share of the mass that a plot leaves out at an end where the density runs off.
 PLOT_MARGIN = 0.005
 
@@ -68,12 +70,14 @@ class ScalarPrior(Prior):
                 )
             shares = np.exp(logs - logs.max()) * np.diff(panels)[:, 0]
             doubts = shares / shares.sum() * np.minimum(curve.errors, 1)
-            verdicts, notes = [], []
-            for tail, end in zip(curve.tails, ends, strict=True):
-                verdicts.append(tail.is_integrable(math.isfinite(end)))
-                if not verdicts[-1]:
-                    does = "diverges" if verdicts[-1] is False else "is too close to diverging"
-                    notes.append(f"Its integral {does} as {name} goes to {end:g}.")
+            verdicts = [
+                t.is_integrable(math.isfinite(e)) for t, e in zip(curve.tails, ends, strict=True)
+            ]
+            notes = [
+                f"Its integral {does} as {name} goes to {' or '.join(at)}."
+                for verdict, does in ((False, "diverges"), (None, "may diverge"))
+                if (at := [f"{e:g}" for e, v in zip(ends, verdicts, strict=True) if v is verdict])
+            ]
             if doubts.sum() > UNRESOLVED_MASS and all(verdicts):
                 pole = curve.axis.theta(panels[np.argmax(doubts)])[0]
                 verdicts.append(None)
@@ -154,7 +158,10 @@ class ScalarPrior(Prior):
         with np.errstate(all="ignore"):
             u, log_weights = mass.rule()
             weights = np.exp(self.curve.in_u(u) + log_weights - mass.log_total)
-        return self.curve.axis.theta(u[weights > 0])[:, None], weights[weights > 0]
+        axis = self.curve.axis
+        # Mass beyond the last float is put there, and not on an end where a function is infinite.
+        u = np.clip(u, -LAST_FLOAT, LAST_FLOAT)
+        return axis.theta(u[weights > 0])[:, None], weights[weights > 0]
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the density, on `ax` or on new axes, and return the axes."""

@@ -77,7 +77,7 @@ def tilt(base: Prior, constraints: Sequence[Constraint]) -> Prior:
     with np.errstate(all="ignore"):
         for size in (*SIZES, None):
             if size:
-                rough = _minimize(_on_box(tilted(0 * start), size), start, ceiling)
+                rough = _minimize(_on_box(tilted(0 * start), size), 0 * start, ceiling)
                 if rough is None:
                     continue
                 feasible, start = True, rough

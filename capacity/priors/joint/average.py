@@ -74,8 +74,8 @@ def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: f
     silent = ~np.isfinite(edge[..., -1] + slopes[..., -1]) | (span.rates == 0)
     growth = np.where(silent, -np.inf, slopes[..., -1])
     level = abs(growth) <= LEVEL
-    soars, creeps = (growth > LEVEL).any(axis=1), level.any(axis=1)
-    drifts = (level & (abs(slopes[..., 1:-1]) > 1e-6).any(axis=-1)).any(axis=1)
+    soars, creeps = growth.max(axis=1) > LEVEL, level.sum(axis=1) > 0
+    drifts = (level[..., None] & (abs(slopes[..., 1:-1]) > 1e-6)).sum(axis=(1, 2)) > 0
 
     # Beyond its limit an end is a straight line, whose mass and mean are known.
     beyond = edge - np.where(level[..., None], 0, slopes / growth[..., None])

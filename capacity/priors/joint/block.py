@@ -132,7 +132,7 @@ def _along_axes(box: Space, function: LogDensity) -> Integral | None:
             continue
         rises = np.diff(values)
         steady = (rises[..., 1:] > -1e-4) & (np.diff(rises) > -1e-2)
-        if (sides := steady.all(axis=(0, 2))).any():
+        if (sides := steady.min(axis=(0, 2))).any():
             end = line.lower if sides[0] else line.upper
             return Integral(
                 False, notes=(f"Its integral diverges as {box.names[j]} goes to {end:g}.",)

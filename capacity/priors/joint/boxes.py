@@ -49,7 +49,7 @@ def read_boxes(boxes: Any, model: Model, frame: Frame) -> dict[int, Bounds]:
     if not hasattr(model, "to_old") or base is None or not set(ranges) <= set(base.space.names):
         raise ValueError(
             f"boxes gives ranges for {', '.join(map(str, ranges))}, but the parameters are "
-            f"{', '.join(names)}. Name those, or only the old parameters of a reparameterized model."
+            f"{', '.join(names)}. Name those, or only a reparameterized model's old ones."
         )
     if len(names) > 2:
         raise ValueError(

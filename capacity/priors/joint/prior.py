@@ -106,8 +106,8 @@ class JointPrior(Prior):
         model: Any = self.model
         if not hasattr(model, "to_old"):
             raise ValueError(
-                "in_original_coordinates is for the prior of a model from reparameterize, and this "
-                f"one's coordinates, {', '.join(self.space.names)}, are its original ones."
+                "in_original_coordinates is for the prior of a model from reparameterize,"
+                f" and this one's coordinates, {', '.join(self.space.names)}, are the original."
             )
         density = Pushforward.of(self, model.base.space, model.to_old)
         return OriginalPrior(

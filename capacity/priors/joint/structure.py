@@ -23,7 +23,7 @@ MOST_PAIRED = 8
 
 
 class Structure(NamedTuple):
-    """Independent `blocks` of parameters, those with a `flat` prior, and a point to hold others at."""
+    """Independent `blocks` of parameters, which are `flat`, and a point to hold the others at."""
 
     blocks: list[list[int]]
     flat: Bools
@@ -48,7 +48,7 @@ def find_structure(box: Space, terms: Terms, groups: Ints) -> Structure:
         # Where the model has no value nothing is learnt, unless it has none anywhere.
         known = np.isfinite(differences)
         limit = NO_EFFECT + 1e-13 * (abs(at_first) + abs(at_second))
-        return (known & (abs(differences) > limit)).any(axis=1) | ~known.any(axis=1)
+        return np.asarray((known & (abs(differences) > limit)).any(axis=1) | ~known.any(axis=1))
 
     alone = np.eye(d, dtype=bool)
     forth = swapped(alone, first, second) - at_first

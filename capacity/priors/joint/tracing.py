@@ -25,10 +25,8 @@ def traceable(value: Evaluator, gradient: Evaluator, curvature: Evaluator) -> Ca
 
     @first.defjvp
     def first_jvp(primals: Any, tangents: Any) -> Any:
-        (values, slopes), (hessian,) = (
-            first(*primals),
-            _call(lambda p: [curvature(p)], *primals, [2]),
-        )
+        values, slopes = first(*primals)
+        (hessian,) = _call(lambda points: [curvature(points)], primals[0], [2])
         moved = (hessian * tangents[0][..., None, :]).sum(axis=-1)
         return [values, slopes], [(slopes * tangents[0]).sum(axis=-1), moved]
 

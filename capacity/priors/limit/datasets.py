@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -177,7 +177,7 @@ def _poisson_counts(sides: int, seed: int) -> Floats:
     return counts + np.where(means > 10, means - counts.mean(axis=0), 0)
 
 
-def _tally(cells: np.ndarray, size: int) -> Floats:
+def _tally(cells: Any, size: int) -> Floats:
     """How often each row names each cell."""
     flat = (cells + size * np.arange(len(cells))[:, None]).ravel()
     return np.bincount(flat, minlength=size * len(cells)).reshape(-1, size).astype(float)

@@ -180,4 +180,4 @@ def _misfit(panels: Floats, coefficients: Floats, u: Floats, values: Floats) -> 
 def _peaked(coefficients: Floats) -> Bools:
     """Whether each panel's polynomial rises and then falls."""
     slopes = chebyshev.chebval(NODES, chebyshev.chebder(coefficients.T))
-    return (np.maximum.accumulate(slopes > 0, axis=1) & (slopes < 0)).any(axis=1)
+    return (np.maximum.accumulate(slopes > 0, axis=1) & (slopes < 0)).sum(axis=1) > 0

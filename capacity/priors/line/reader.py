@@ -14,6 +14,8 @@ LogDensity = Callable[[Floats], Floats]
 # Points so close together that a cubic through them leaves only noise. They are uneven, since
 # even steps can all round alike.
 CLUSTER = np.array([-1.0, -0.67, -0.29, 0.0, 0.37, 0.73, 1.0])
+# A cluster spans at least this many floating-point steps each way, or its points would merge.
+FEWEST_STEPS = 12
 # The largest of these few residuals is about this many times smaller than the noise's peaks.
 PEAKS = 4
 
@@ -33,8 +35,10 @@ class Reader:
 
     def noise(self, centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
         """The log density at each centre, and its noise there: infinite where it has no value."""
+        grain = np.spacing(abs(self.axis.theta(centres))) / np.exp(self.axis.log_slope(centres))
+        radii = np.maximum(radii, FEWEST_STEPS * grain)
         u, values = self(centres[:, None] + radii[:, None] * CLUSTER)
-        finite = np.isfinite(values).all(axis=1)
+        finite = np.isfinite(values.sum(axis=1))
         x = (u - u[:, 3:4]) / np.maximum(np.ptp(u, axis=1), radii)[:, None]
         _, residual = fit(2 * x, np.where(finite[:, None], values, 0), 3)
         return values[:, 3], np.where(finite, PEAKS * residual, np.inf)

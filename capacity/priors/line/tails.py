@@ -87,7 +87,8 @@ def survey(read: Reader, core: Floats, tolerance: float) -> list[Extent]:
         last = rungs[-1]
         beyond = values[last + 1 :] if side > 0 else values[:last]
         abrupt = values[last] > values[clean].max() - UNDERFLOW and abs(u[last]) < 16
-        moving = abs(values[rungs] - values[last]) > SETTLED * sizes[last]
+        depth = 1 + values[clean].max() - values[last]
+        moving = abs(values[rungs] - values[last]) > SETTLED * depth + 100 * EPSILON * sizes[last]
         calm = rungs[~np.maximum.accumulate(moving[::-1])[::-1] & (side * u[rungs] > 8)]
         settled = math.isfinite(end) and len(calm) > 2
         if len(beyond) and (beyond == -np.inf).all() and abrupt:
@@ -110,12 +111,12 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
         noise = noise / (1 + np.nan_to_num(abs(values), posinf=0))
         good = noise < NOISIEST
         sunk = values < np.maximum.accumulate(np.where(good, values, -np.inf)) - DEEPEST
-        soared = values > np.fmax(values[0], 0) + DEEPEST
+        soared = (values > np.fmax(values[0], 0) + DEEPEST) & (abs(found[0]) > 8)
         # What looks smooth again beyond a stretch of noise is an artefact of rounding.
         lost = np.convolve(~good, np.ones(3))[: len(good)] == 3
         lost[1:] |= ~good[1:] & good[:-1] & (noise[:-1] > 10 * max(CLEAN, 100 * noise.min()))
         endless = math.isinf(read.axis.upper if side > 0 else read.axis.lower)
-        gone = good & ((sunk & (endless or _steepening(values))) | soared)
+        gone = good & ((sunk & (endless or _steepening(values) & (abs(found[0]) > 8))) | soared)
         stops = np.flatnonzero(gone | (lost & np.maximum.accumulate(good)))
         if len(stops):
             return found[:, : stops[0] + 1]
