@@ -182,10 +182,10 @@ def _joint_moments(density: Tilted) -> Moments | None:
         return np.column_stack([excess, products, density(points) + log_slopes.sum(axis=1)])
 
     nest = Nest.of(frame.box, terms, [0], {})
-    if space.dimension not in ACCURACY or nest.cost(0) > AFFORDABLE / 10:
+    if space.dimension not in ACCURACY or nest.cost(0) > AFFORDABLE / 2:
         raise ValueError(
             f"constraints need integrals over all {space.dimension} parameters, which is too many: "
-            "the limit is two, or four on a bounded box with a smooth prior. Fix some of them."
+            "the limit is two on any range, and three or four on a bounded one. Fix some of them."
         )
     _, state, error = nest.settle(lambda n: n.integrate(np.empty((1, 0)))[0], space.dimension)
     if not (error < CONVERGED and state[0] < CONVERGENT):

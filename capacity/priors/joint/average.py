@@ -22,9 +22,13 @@ TO_LAST_TERMS = _TO_LEGENDRE[-2:]
 TO_FINE = legendre.legvander(np.linspace(-1, 1, 41), ORDER - 1) @ _TO_LEGENDRE
 # A log weight whose slope in u is within this of zero has a logarithmically divergent integral.
 LEVEL = 1e-3
+# A weight that stops falling this far below its value in the middle has met its rounding error.
+FAINT, MIDDLE = 15, np.array([-1.1, 0.1, 1.3])
 MAX_HALVINGS = 40
 # An integrand that needs more panels than this at once is noise, which halving does not cure.
 MOST_PANELS = 48
+# The log of the number of rough integrals whose errors may add up.
+SUMMED = 3
 # An integral has no value if the model fails beside a point that carries this share of it.
 LOST = 1e-6
 
@@ -42,7 +46,15 @@ class Span(NamedTuple):
     rates: Floats | None = None
 
 
-def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: float) -> Floats:
+class Effort(NamedTuple):
+    """The panels to start from, and the tolerance: of each integral, or of their weighted sum."""
+
+    panels: int
+    tolerance: float
+    log_weights: Floats | None = None
+
+
+def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats:
     """The averaged state for each row of `earlier`, in the limit as the span's limits recede."""
     axis, n = span.axis, len(earlier)
 
@@ -54,7 +66,7 @@ def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: f
 
     if span.limits is None or span.rates is None:
         ends = np.tile([axis.lower, axis.upper], (n, 1))
-        return _adapt(lambda rows, x: at(rows, x, 0), np.arange(n), ends, panels, tolerance)
+        return _adapt(lambda rows, x: at(rows, x, 0), np.arange(n), ends, effort)
 
     def stretched(rows: Ints, u: Floats) -> Floats:
         return at(rows, axis.theta(u), axis.log_slope(u))
@@ -66,12 +78,13 @@ def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: f
         return values
 
     inward = np.minimum(np.diff(span.limits) / 4, 1) * [1, -1]
-    edge, inner = np.split(
-        stretched(np.arange(n), np.hstack([span.limits, span.limits + inward])), 2, 1
-    )
-    slopes = (edge - inner) / abs(inward)[..., None]
+    middle = np.clip(MIDDLE, span.limits[:, :1], span.limits[:, 1:])
+    ends = stretched(np.arange(n), np.hstack([span.limits, span.limits + inward, middle]))
+    edge, slopes = ends[:, :2], (ends[:, :2] - ends[:, 2:4]) / abs(inward)[..., None]
     # An end with no value has underflowed, and one that stays put has nothing beyond it.
     silent = ~np.isfinite(edge[..., -1] + slopes[..., -1]) | (span.rates == 0)
+    faint = edge[..., -1] < np.fmax.reduce(ends[:, 4:, -1], axis=1, keepdims=True) - FAINT
+    silent |= faint & (slopes[..., -1] >= -LEVEL)
     growth = np.where(silent, -np.inf, slopes[..., -1])
     level = abs(growth) <= LEVEL
     soars, creeps = growth.max(axis=1) > LEVEL, level.sum(axis=1) > 0
@@ -88,7 +101,7 @@ def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: f
     body[:, -1] = -np.inf
     if len(rows := np.flatnonzero(~soars & (~creeps | drifts))):
         ends = np.arcsinh(span.limits[rows] / 2)
-        body[rows] = _adapt(compressed, rows, ends, 2 * panels, tolerance)
+        body[rows] = _adapt(compressed, rows, ends, effort._replace(panels=2 * effort.panels))
     diverges = soars | creeps
     parts = np.concatenate([beyond, body[:, None]], axis=1)
     parts[diverges, 2] = np.append(np.zeros(edge.shape[-1] - 1), -np.inf)
@@ -99,17 +112,19 @@ def average(state: State, earlier: Floats, span: Span, panels: int, tolerance: f
     drift = np.where(level[..., None], shares[..., None] * slopes[..., 1:-1], 0).sum(axis=1)
     recalled = drift * np.exp(body[:, -1:] - total[:, -1:]) / 2
     total[:, 1:-1] -= np.where((drifts & ~soars)[:, None], recalled, 0)
+    total[total[:, -1] == -np.inf, 1:-1] = np.nan
     return total
 
 
 def _adapt(
-    read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, count: int, tolerance: float
+    read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, effort: Effort
 ) -> Floats:
     """Gauss's rule on panels that are halved until the last Legendre terms are negligible."""
+    count, tolerance, log_weights = effort
     n, edges = len(rows), pieces.place(ends, np.linspace(-1, 1, count + 1))
     panels = np.stack([edges[:, :-1], edges[:, 1:]], axis=-1).reshape(-1, 2)
     owners, lost = np.repeat(np.arange(n), count), np.full(n, -np.inf)
-    total = np.empty((0, 0))
+    total, largest = np.empty((0, 0)), -np.inf
     for halvings in range(MAX_HALVINGS + 1):
         values = read(rows[owners], pieces.place(panels, NODES))
         logs = values[..., -1] + np.log(np.diff(panels) / 2)
@@ -121,6 +136,10 @@ def _adapt(
         if not halvings:
             total = np.tile(np.append(np.zeros(parts.shape[1] - 1), -np.inf), (n, 1))
         best = _merge(np.vstack([total, parts]), np.append(np.arange(n), owners), n)[owners]
+        if log_weights is not None:
+            offsets = log_weights[rows[owners]]
+            largest = max(largest, (best[:, -1] + offsets).max())
+            best[:, -1] = np.maximum(best[:, -1], largest - offsets - SUMMED)
 
         shares = np.exp(logs - best[:, -1:])[..., None]
         spreads = values - best[:, None]

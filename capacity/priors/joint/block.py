@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from capacity.priors.joint.frame import axes, from_stretched, to_stretched
-from capacity.priors.joint.nest import ACCURACY, Nest
+from capacity.priors.joint.nest import ACCURACY, Nest, TooCostly
 from capacity.priors.joint.sampling import Population
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats
@@ -17,7 +17,7 @@ from channels.calculus.probes import probes
 from channels.space import Space
 
 # The most evaluations that are spent on a normalizer, by `Nest.cost`.
-AFFORDABLE = 1_100_000
+AFFORDABLE = 400_000
 # An integral that moves by more than this between two sizes of box has not converged.
 CONVERGED = 1e-3
 # The shares of the weight from divergent integrals at which a density is improper, or proper.
@@ -92,7 +92,10 @@ def integrate(box: Space, nest: Nest) -> Integral | None:
         divergent, *_, log_total = nest.integrate(np.empty((1, 0)))[0]
         return np.array([divergent, 0 if divergent > DIVERGENT else log_total])
 
-    _, values, error = nest.settle(read, box.dimension)
+    try:
+        _, values, error = nest.settle(read, box.dimension)
+    except TooCostly:
+        return None
     names = ", ".join(box.names)
     if error < CONVERGED and values[0] > DIVERGENT:
         return Integral(False, notes=(f"Its integral over {names} diverges.",))

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from capacity.priors.axis import Axis
-from capacity.priors.joint.average import ORDER, Span, average
+from capacity.priors.joint.average import ORDER, Effort, Span, average
 from capacity.priors.joint.frame import axes
 from capacity.priors.joint.structure import Terms
 from channels.arrays import Floats
@@ -28,9 +28,17 @@ NESTING = 0.75
 ACCURACY = {1: (1e-6, 1e-7, 4), 2: (1e-4, 1e-6, 1), 3: (2e-3, 1e-5, 1), 4: (4e-3, 1e-4, 1)}
 # A state that changes by less over the last thousandth of a range is smooth up to its end.
 SMOOTH_END = 0.1
-# The nodes that a stretched axis typically takes.
-STRETCHED_NODES = 100
+# The nodes that a stretched axis typically takes: bounded, and not.
+BOUNDED_NODES, UNBOUNDED_NODES = 50, 120
 ROWS_AT_ONCE = 1024
+# The log of an information that has underflowed is no more than this.
+UNDERFLOW = -745.0
+# The most evaluations that finding a box may take.
+BUDGET = 4_000_000
+
+
+class TooCostly(Exception):
+    """The integrals need more than BUDGET evaluations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +63,10 @@ class Nest:
 
     def cost(self, fixed: int) -> int:
         """Roughly the evaluations that integrating all but the first `fixed` parameters takes."""
-        return math.prod(ORDER if smooth else STRETCHED_NODES for smooth in self.smooth[fixed:])
+        return math.prod(
+            ORDER if smooth else BOUNDED_NODES if line.is_bounded else UNBOUNDED_NODES
+            for line, smooth in zip(self.lines[fixed:], self.smooth[fixed:], strict=True)
+        )
 
     def integrate(self, points: Floats, depth: int | None = None) -> Floats:
         """The state with the next parameter averaged out; `depth` counts the nested integrals."""
@@ -65,19 +76,27 @@ class Nest:
 
         def state(longer: Floats) -> Floats:
             if j + 1 == len(self.lines):
-                return np.column_stack([np.zeros(len(longer)), self.terms(longer)])
+                terms = self.terms(longer)
+                means = np.where(terms[:, :-1] == -np.inf, UNDERFLOW, terms[:, :-1])
+                return np.column_stack([np.zeros(len(longer)), means, terms[:, -1]])
             inner = self.integrate(longer, depth)
             # A group's conditional prior is normalized, so the term before it weighs from here on.
             return inner[:, :-1] if j + 1 in self.starts else inner
 
-        chunks = np.array_split(points, -(-len(points) // ROWS_AT_ONCE))
-        return np.vstack([average(state, c, self._span(c), panels, tolerance) for c in chunks])
+        results = []
+        for rows in np.array_split(points, -(-len(points) // ROWS_AT_ONCE)):
+            # Within one group the rows' integrals are added up, so the small ones may be rough.
+            volumes = self._log_volumes(rows) if j and self.starts == [0] else None
+            results.append(
+                average(state, rows, self._span(rows), Effort(panels, tolerance, volumes))
+            )
+        return np.vstack(results)
 
     def settle(self, read: Callable[[Self], Floats], depth: int) -> tuple[Self, Floats, float]:
         """The largest box at which `read` has stopped changing, its value and its last change."""
         floor = ACCURACY[depth][1]
         if all(self.smooth[-depth:]):
-            return self, read(self), floor
+            return *next(self._readings(read)), floor
         best = self, np.array([np.nan]), math.inf
         for (larger, value), (_, other) in itertools.pairwise(self._readings(read)):
             change = float(np.nan_to_num(abs(value - other), nan=np.inf, posinf=np.inf).max())
@@ -87,10 +106,17 @@ class Nest:
         return best
 
     def _readings(self, read: Callable[[Self], Floats]) -> Iterator[tuple[Self, Floats]]:
+        spent = 0
+
+        def counted(points: Floats) -> Floats:
+            nonlocal spent
+            if (spent := spent + len(points)) > BUDGET:
+                raise TooCostly
+            return self.terms(points)
+
         for size in SIZES:
-            nest = replace(self, size=size)
             try:
-                yield nest, read(nest)
+                yield replace(self, size=size), read(replace(self, size=size, terms=counted))
             except (ValueError, ArithmeticError):
                 # A model may fail at the far corners of a large box, but not of the smallest.
                 if size == SIZES[-1]:
@@ -103,6 +129,13 @@ class Nest:
         # An end's own size is such a scale, and lies 32 e-foldings inside floating point's reach.
         own = np.where(np.isfinite(ends) & (ends != 0), np.maximum(abs(reach) - 32, 0), 0)
         return np.clip((own + size) * [-1, 1], *reach)
+
+    def _log_volumes(self, points: Floats) -> Floats:
+        """Roughly the log of the quadrature weight of each point."""
+        total = np.zeros(len(points))
+        for line, smooth, column in zip(self.lines, self.smooth, points.T, strict=False):
+            total += 0 if smooth else line.log_slope(line.stretch(column))
+        return total
 
     def _span(self, points: Floats) -> Span:
         n, j = points.shape

@@ -4,16 +4,15 @@ With a_j = ½ log det h_j, the log density is a_m + Σ_{j<m} (E[a_j | θ_1..θ_j
 Z_j normalizes group j's conditional prior, and the mean is under those of the later groups.
 """
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from capacity.priors.joint.block import DIVERGENT, Block, Integral, integrate
-from capacity.priors.joint.nest import ACCURACY, Bounds, Nest
+from capacity.priors.joint.nest import ACCURACY, BUDGET, Bounds, Nest, TooCostly
+from capacity.priors.joint.shortcut import Shortcut
 from capacity.priors.joint.structure import Terms
-from capacity.priors.line.table import Table
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space
@@ -23,9 +22,9 @@ MOST_NESTED = 3
 # A density whose ratios move by more than this between two sizes of box has no limit.
 HAS_LIMIT = 1e-2
 # The first parameter's term is tabulated, unless one value takes more evaluations than this.
-TABULATED_UP_TO = 200_000
-# Evaluations that the table may take, and its fewest and most knots.
-TABLE_BUDGET, KNOTS = 2_000_000, (60, 800)
+TABULATED_UP_TO = 5000
+# Evaluations that the table may take.
+TABLE_BUDGET = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +32,18 @@ class OrderedDensity:
     """The log density, with the first group's term from `table` where there is one."""
 
     nest: Nest
-    table: Table | None
+    table: Shortcut | None
 
     def __call__(self, points: Floats) -> Floats:
         reach = np.array([line.theta(line.reach()) for line in self.nest.lines]).T
         points = np.clip(points, *reach)
         total = self.nest.terms(points)[:, -1]
         for start in self.nest.starts[1:]:
-            if self.table and start == 1:
-                total = total + self.table(points, self.table.end_slopes())
-            else:
-                earlier, where = np.unique(points[:, :start], axis=0, return_inverse=True)
-                total = total + _term(self.nest, earlier)[where.ravel()]
+            values = self.table(points[:, 0]) if self.table and start == 1 else total * np.nan
+            if (missing := np.isnan(values)).any():
+                earlier, where = np.unique(points[missing, :start], axis=0, return_inverse=True)
+                values[missing] = _term(self.nest, earlier)[where.ravel()]
+            total = total + values
         return total
 
 
@@ -62,18 +61,31 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
 
     def read(nest: Nest) -> Floats:
         states = [nest.integrate(points[:, :start]) for start in starts[1:]]
-        values = sum(state[:, -2] - state[:, -1] for state in states)
-        return np.append(states[0][:, 0].max() > DIVERGENT, values[1:] - values[0])  # type: ignore[index]
+        values = np.sum([state[:, -2] - state[:, -1] for state in states], axis=0)
+        return np.append(states[0][:, 0].max() > DIVERGENT, values[1:] - values[0])
 
-    nest, values, error = Nest.of(box, terms, starts, bounds).settle(read, depth)
+    try:
+        nest, values, error = Nest.of(box, terms, starts, bounds).settle(read, depth)
+    except TooCostly:
+        raise ValueError(
+            f"The information about {', '.join(box.names)} does not factorize, and the integrals "
+            f"over {later} take more than {BUDGET:,} evaluations of it. Bound their ranges, or "
+            "narrow them."
+        ) from None
     if not error < HAS_LIMIT:
         raise ValueError(
             f"The reference prior has no limit: as the box for {later} grows, the ratios of its "
             f"density keep changing (by {error:.2g} in the log). Bound their ranges, or give "
             "other boxes."
         )
-    table = _tabulate(nest) if starts[1] == 1 and nest.cost(1) <= TABULATED_UP_TO else None
-    error += table.misfit if table else 0
+    table = None
+    if starts[1] == 1 and nest.cost(1) <= TABULATED_UP_TO:
+        # Half the box, so that the later parameters' mass stays inside theirs.
+        ends = None if nest.smooth[0] else nest.limits(0, nest.size / 2)
+        most = TABLE_BUDGET // nest.cost(1)
+        table = Shortcut.of(
+            partial(_term, nest), nest.lines[0], ends, 10 * ACCURACY[depth][1], most
+        )
     if values[0]:
         integral = Integral(False, notes=(f"Its integral over {later} diverges.",))
     else:
@@ -84,16 +96,3 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
 def _term(nest: Nest, earlier: Floats) -> Floats:
     state = nest.integrate(earlier)
     return state[:, -2] - state[:, -1]
-
-
-def _tabulate(nest: Nest) -> Table:
-    # Half the box, so that the later parameters' mass stays inside theirs.
-    ends = np.arcsinh(nest.limits(0, nest.size / 2) / 2)
-    knots = 2 * np.sinh(np.linspace(ends[0], ends[1], math.ceil(np.ptp(ends) / 0.25)))
-    most = int(np.clip(TABLE_BUDGET / nest.cost(1), *KNOTS))
-    tolerance = 10 * ACCURACY[len(nest.lines) - 1][1]
-    return Table.of(nest.lines[0], partial(_column_of_terms, nest), knots, tolerance, most)
-
-
-def _column_of_terms(nest: Nest, theta: Floats) -> Floats:
-    return _term(nest, theta[:, None])[:, None]

@@ -12,7 +12,7 @@ from capacity.priors.axis import Axis
 from capacity.priors.checks import require_model, require_one_parameter
 from capacity.priors.limit import datasets
 from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, SMOOTH_STEP, ImproperPosterior, log_gain
-from capacity.priors.line.table import Table, each
+from capacity.priors.limit.table import Table
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, repeats
@@ -77,7 +77,7 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
         low, high = (layer if math.isfinite(end) else 12 for end in (axis.lower, axis.upper))
         spacing = 0.25 if exact else 0.7
         knots = np.r_[-np.arcsinh(low / 2) : np.arcsinh(high / 2) : 1j * int(6 / spacing + 1)]
-        table = Table.of(axis, each(batches), 2 * np.sinh(knots), tolerance, most)
+        table = Table.of(axis, batches, 2 * np.sinh(knots), tolerance, most)
     error = table.misfit + table.standard_error
     slopes = table.end_slopes()
     title = f"Reference function at k={k}"

@@ -8,7 +8,7 @@ import numpy as np
 from capacity.priors.limit import datasets
 from capacity.priors.limit.gain import JUMPY_STEP, log_gain
 from capacity.priors.limit.rate import FINENESS, Rate
-from capacity.priors.line.table import Table, each
+from capacity.priors.limit.table import Table
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats
 from channels.calculus.probes import probes
@@ -62,7 +62,7 @@ def _shape(rate: Rate, seed: int) -> Table | None:
         step = JUMPY_STEP / rate.exponent
         return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
 
-    table = Table.of(rate.axis, each(batches), SHAPE_KNOTS, SHAPE_TOLERANCE, MOST_KNOTS)
+    table = Table.of(rate.axis, batches, SHAPE_KNOTS, SHAPE_TOLERANCE, MOST_KNOTS)
     # Values that differ by no more than their errors, as a location family's do, are one value.
     return None if np.ptp(table.values) < SHAPE_TOLERANCE / 10 else table
 

@@ -30,19 +30,19 @@ class Table:
     def of(
         cls,
         axis: Axis,
-        batches: Callable[[Floats], Floats],
+        batches: Callable[[float], Floats],
         knots: Floats,
         tolerance: float,
         most: int,
     ) -> Self:
         """Halve between `knots` until the spline predicts the function, or has `most` knots.
 
-        `batches` gives, for each θ, a row of estimates: independent ones, or one that is exact.
+        `batches` gives, for each θ, a row of independent estimates.
         """
 
         def read(u: Floats) -> tuple[Floats, Floats]:
             theta = axis.theta(u)
-            found = batches(theta)
+            found = np.array([batches(point) for point in theta.tolist()])
             finite = np.isfinite(found).all(axis=1)
             return axis.stretch(theta)[finite], found[finite]
 
@@ -84,18 +84,11 @@ class Table:
 
 def _through(u: Floats, rows: Floats, tolerance: float) -> Any:
     """A high degree pays only for exact values."""
-    degree = 7 if tolerance < 2e-4 and len(u) > 15 else min(3, len(u) - 1)
+    degree = 7 if tolerance < 1e-5 and len(u) > 15 else min(3, len(u) - 1)
     return scipy.interpolate.make_interp_spline(u, rows.mean(axis=1), degree)
 
 
 def _standard_error(u: Floats, rows: Floats) -> float:
     """That of a typical value less the central one. The error that all share moves no ratio."""
-    if rows.shape[1] == 1:
-        return 0.0
     differences = rows - rows[np.argmin(abs(u))]
     return float(np.sqrt(differences.var(axis=1, ddof=1).mean() / rows.shape[1]))
-
-
-def each(batches: Callable[[float], Floats]) -> Callable[[Floats], Floats]:
-    """A function of one θ, for many."""
-    return lambda theta: np.array([batches(point) for point in theta.tolist()])
