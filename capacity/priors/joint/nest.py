@@ -1,8 +1,9 @@
 """Nested integrals over the later parameters of a box, in the limit of growing boxes."""
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -93,20 +94,11 @@ class Nest:
         return np.vstack(results)
 
     def settle(self, read: Callable[[Self], Floats], depth: int) -> tuple[Self, Floats, float]:
-        """The largest box at which `read` has stopped changing, its value and its last change."""
-        floor = ACCURACY[depth][1]
-        if all(self.smooth[-depth:]):
-            return *next(self._readings(read)), floor
-        best = self, np.array([np.nan]), math.inf
-        for (larger, value), (_, other) in itertools.pairwise(self._readings(read)):
-            change = float(np.nan_to_num(abs(value - other), nan=np.inf, posinf=np.inf).max())
-            best = (larger, value, max(change, floor)) if change < best[2] else best
-            if change < 10 * floor:
-                break
-        return best
+        """A box at which `read` has stopped changing, its value there, and its last change.
 
-    def _readings(self, read: Callable[[Self], Floats]) -> Iterator[tuple[Self, Floats]]:
-        spent = 0
+        The first number that `read` gives is the share of the weight from divergent integrals.
+        """
+        floor, spent = ACCURACY[depth][1], 0
 
         def counted(points: Floats) -> Floats:
             nonlocal spent
@@ -114,13 +106,33 @@ class Nest:
                 raise TooCostly
             return self.terms(points)
 
-        for size in SIZES:
+        @functools.cache
+        def reading(size: float) -> Floats:
             try:
-                yield replace(self, size=size), read(replace(self, size=size, terms=counted))
+                return read(replace(self, size=size, terms=counted))
             except (ValueError, ArithmeticError):
                 # A model may fail at the far corners of a large box, but not of the smallest.
                 if size == SIZES[-1]:
                     raise
+                return np.array([np.nan])
+
+        def change(pair: tuple[float, float]) -> float:
+            gaps = abs(reading(pair[0]) - reading(pair[1]))
+            return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max())
+
+        if all(self.smooth[-depth:]):
+            return (
+                self,
+                reading(SIZES[-1]),
+                floor if np.isfinite(reading(SIZES[-1])).all() else np.inf,
+            )
+        pairs = list(itertools.pairwise(SIZES))
+        # Large boxes are dear in several dimensions, and needless for integrals that converge.
+        if depth > 1 and reading(pairs[2][1])[0] < 0.5:
+            pairs = [pairs[2], pairs[1], pairs[0], pairs[3]]
+        best = next((pair for pair in pairs if change(pair) < 10 * floor), None)
+        best = best or min(pairs, key=change)
+        return replace(self, size=best[0]), reading(best[0]), max(change(best), floor)
 
     def limits(self, j: int, size: float) -> Floats:
         """The default box's ends in u: `size` e-foldings past any scale that the range shows."""
