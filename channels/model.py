@@ -9,6 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from channels.arrays import Floats
 from channels.space import Space
 
@@ -47,6 +49,8 @@ class Model(ABC):
 
     space: Space
     event_shape: tuple[int, ...] = ()
+    # Where θ is only a row number, 0, 1, …, the number of rows.
+    finite_inputs: int | None = None
 
     @abstractmethod
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
@@ -78,6 +82,31 @@ class Model(ABC):
 
         Sorted, (n, b): the first and last columns are the ends of the support, perhaps infinite.
         """
+        return None
+
+    def point_masses(self) -> Floats | None:
+        """For an outcome with `breaks`, the values that have a probability rather than a density."""
+        return None
+
+    def support(self, theta: Floats) -> Floats:
+        """Bounds on a scalar outcome, (n, 2)."""
+        breaks = self.breaks(theta)
+        return np.tile([-np.inf, np.inf], (len(theta), 1)) if breaks is None else breaks[:, [0, -1]]
+
+    def edges(self, theta: Floats) -> Floats | None:
+        """The breaks of every part of the outcome, (n, e). If none moves, the model is regular."""
+        return self.breaks(theta)
+
+    def components(self) -> "list[Model] | None":
+        """For a design, the independent observations that make up one experiment."""
+        return None
+
+    def hellinger(self, a: Floats, b: Floats) -> Floats | None:
+        """The squared Hellinger distance, (n,), where the model's structure gives it."""
+        return None
+
+    def volume_and_gradient(self, theta: Floats) -> tuple[Floats, Floats] | None:
+        """½ log det I and its gradient, where there is a quick way; NaN where that way fails."""
         return None
 
     def reduction(self) -> Reduction | None:

@@ -3,18 +3,26 @@
 from channels.calculus.factors import (
     fisher_factor,
     fisher_matrix,
+    inverse_fisher,
     log_factor_diagonal,
     log_root_det_fisher,
+    log_root_det_fisher_and_gradient,
 )
 from channels.calculus.hellinger import squared_hellinger
-from channels.calculus.regularity import NotRegular, irregularity
+from channels.calculus.identifiability import NotIdentifiable, unidentified
+from channels.calculus.regularity import NotRegular, irregularity, irregularity_at
 
 __all__ = [
+    "NotIdentifiable",
     "NotRegular",
     "fisher_factor",
     "fisher_matrix",
+    "inverse_fisher",
     "irregularity",
+    "irregularity_at",
     "log_factor_diagonal",
     "log_root_det_fisher",
+    "log_root_det_fisher_and_gradient",
     "squared_hellinger",
+    "unidentified",
 ]

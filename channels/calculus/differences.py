@@ -7,6 +7,7 @@ neither the model's scale nor its rounding error is known. So each stencil measu
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,7 @@ def differentiate(
     *,
     weights: Floats | None = None,
     automatic: tuple[Floats, Floats] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Floats:
     """The derivatives (n, k, len(axes)) of k values at each point; NaN where there is none.
 
@@ -78,7 +80,7 @@ def differentiate(
             rows = rows[~agrees(around, values, result, steps[:, axes], weights)]
         for column, axis in enumerate(axes if len(rows) else ()):
             search = _Search(function, points[rows], rows, values[rows], weights[rows], space, axis)
-            slope, error = search.run()
+            slope, error = search.run(tolerance)
             claimed = result[rows, :, column]
             refuted = np.abs(claimed - slope) > 10 * error + TOLERANCE * np.abs(slope)
             doubted = refuted | ~np.isfinite(claimed) | ~np.isfinite(values[rows])
@@ -97,14 +99,16 @@ def check_steps(space: Space, points: Floats, axes: Sequence[int]) -> Floats:
     return (points + slant * np.minimum(extent(space, points), room)) - points
 
 
-def agrees(around: Floats, values: Floats, slopes: Floats, steps: Floats, weights: Floats) -> Bools:
+def agrees(
+    around: Floats, values: Floats, slopes: Floats, steps: Floats, weights: Floats, xp: Any = np
+) -> Bools:
     """Whether slopes (n, k, a) predict the values at `CHECK_OFFSETS` steps from each point."""
     near, far = (around[0] - around[1]) / 2, (around[2] - around[3]) / 4
     correction = (near - far) / 3
-    miss = np.abs(near + correction - (slopes @ steps[..., None])[..., 0])
-    size = (weights * (np.abs(slopes) @ np.abs(steps)[..., None])[..., 0]).max(axis=1)
+    miss = xp.abs(near + correction - (slopes @ steps[..., None])[..., 0])
+    size = (weights * (xp.abs(slopes) @ xp.abs(steps)[..., None])[..., 0]).max(axis=1)
     # The correction's own error is of the order of its square.
-    doubt = 8 * EPSILON * np.abs(values) + np.minimum(np.abs(correction), FOUND * np.abs(near)) / 50
+    doubt = 8 * EPSILON * xp.abs(values) + xp.minimum(xp.abs(correction), FOUND * xp.abs(near)) / 50
     return ((weights * (miss - doubt)).max(axis=1) <= AGREEMENT * size) & (steps != 0).all(axis=1)
 
 
@@ -132,7 +136,8 @@ class _Search:
         self.slope = np.full(values.shape, np.nan)
         self.error = np.full(values.shape, np.inf)
 
-    def run(self) -> tuple[Floats, Floats]:
+    def run(self, tolerance: float) -> tuple[Floats, Floats]:
+        self.tolerance = tolerance
         first = FIRST_STEP * self.scale
         inner = np.minimum(first, FIRST_STEP * np.minimum(self.below, self.above))
         self.attempt(np.isfinite(self.place), inner, 0)
@@ -173,7 +178,7 @@ class _Search:
     def unfinished(self) -> Bools:
         size = np.where(self.found(), self.weights * np.abs(self.slope), 0).max(axis=1)
         impossible = (self.values == -np.inf) & np.isnan(self.slope) & (self.error == np.inf)
-        wanting = ~(self.weights * self.error <= TOLERANCE * size[:, None])
+        wanting = ~(self.weights * self.error <= self.tolerance * size[:, None])
         return wanting & np.isfinite(self.values) & (self.weights > 0) | impossible
 
     def attempt(self, wanted: Bools, step: Floats, side: int, *, longer: bool = False) -> None:

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.calculus.limits import FIRST_RUNG, USABLE, Approach, approach, ladder
+from channels.calculus.differences import differentiate
+from channels.calculus.limits import USABLE, Approach, approach, distance_to_end, ladder
 from channels.calculus.probes import extent, once_per_model
 from channels.model import Model, WeightedScores
 
@@ -18,8 +19,12 @@ from channels.model import Model, WeightedScores
 BLOCK = 2**19
 # Within this share of the range from an end, a formula may have cancelled away its digits.
 NEAR_END = 1e-2
+# A point where the formulas fail has a limit only if they hold this close by.
+BESIDE = 1e-3
 # The direct value at an end is kept where the limit confirms it to this many nats.
 CONFIRMED = 1e-7
+# The error allowed in the gradient of ½ log det I, which is itself made of derivatives.
+GRADIENT = 1e-7
 
 # From a scaled factor (n, d, d) and its columns' log scales (n, d) to log|v| and sign, (n, c).
 Reading = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -35,6 +40,11 @@ def fisher_matrix(model: Model, points: Floats) -> Floats:
     return _matrices(*_measure(model, points, _products), points.shape[1])
 
 
+def inverse_fisher(model: Model, points: Floats) -> Floats:
+    """I⁻¹, (n, d, d). It stays finite at the ends where I does not."""
+    return _matrices(*_measure(model, points, _inverse), points.shape[1])
+
+
 def log_factor_diagonal(model: Model, points: Floats) -> Floats:
     """The logarithm of the diagonal of `fisher_factor`, (n, d), also beyond float64's range."""
     return _measure(model, points, _diagonal)[0]
@@ -43,6 +53,40 @@ def log_factor_diagonal(model: Model, points: Floats) -> Floats:
 def log_root_det_fisher(model: Model, points: Floats) -> Floats:
     """½ log det I, (n,). At an end of a range it is the limit, perhaps infinite."""
     return _measure(model, points, _determinant)[0][:, 0]
+
+
+def log_root_det_fisher_and_gradient(model: Model, points: Floats) -> tuple[Floats, Floats]:
+    """½ log det I, (n,), and its gradient in θ, (n, d)."""
+    n, d = points.shape
+    values, gradients = model.volume_and_gradient(points) or (np.full(n, np.nan), np.empty((n, d)))
+    if np.isfinite(values).all():
+        return values, gradients
+    slow = ~np.isfinite(values)
+    origins = points[slow]
+    scales = extent(model.space, origins)
+
+    def heights(moved: Floats, rows: Ints) -> Floats:
+        # A second value with a known slope says what counts as small where the prior is flat.
+        yardstick = ((moved - origins[rows]) / scales[rows]).sum(axis=1)
+        return np.stack([log_root_det_fisher(model, moved), yardstick], axis=1)
+
+    values[slow] = log_root_det_fisher(model, origins)
+    gradients[slow] = differentiate(heights, origins, model.space, range(d), tolerance=GRADIENT)[
+        :, 0
+    ]
+    return values, gradients
+
+
+def condense(terms: WeightedScores) -> WeightedScores:
+    """The same information in no more terms than there are parameters."""
+    _, m, d = terms.scores.shape
+    if m <= d:
+        return terms
+    factor, log_scales = triangulate(terms)
+    top = np.nan_to_num(log_scales.max(axis=1, keepdims=True), posinf=0)
+    unresolved = np.isnan(terms.log_weights).any(axis=1, keepdims=True)
+    log_weights = np.where(unresolved, np.nan, 2 * top).repeat(d, axis=1)
+    return WeightedScores(factor * np.exp(log_scales - top)[:, None], log_weights)
 
 
 def triangulate(terms: WeightedScores) -> tuple[Floats, Floats]:
@@ -74,6 +118,15 @@ def _products(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
     return logs + log_scales.repeat(log_scales.shape[1], axis=1), signs
 
 
+def _inverse(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
+    identity = np.eye(factor.shape[1])
+    singular = ~(np.diagonal(factor, axis1=1, axis2=2) > 0).all(axis=1)[:, None, None]
+    inverse = np.linalg.inv(np.where(singular, identity, factor)).swapaxes(1, 2)
+    logs, signs = _products(inverse, -log_scales)
+    undefined = np.isnan(factor).any(axis=(1, 2))[:, None]
+    return np.where(undefined, np.nan, np.where(singular[:, 0], np.inf, logs)), signs
+
+
 def _diagonal(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
     return np.log(np.diagonal(factor, axis1=1, axis2=2)) + log_scales, np.ones_like(log_scales)
 
@@ -97,6 +150,7 @@ def _direct(
         scores, log_weights = model.weighted_scores(points[start : start + size])
         undefined = ~np.isfinite(scores)
         if undefined.any():
+            # A weight of NaN marks a law that float64 cannot resolve. It is never dropped.
             scores = np.where(undefined, 0 if drop_undefined else np.nan, scores)
         parts.append(read(*triangulate(WeightedScores(scores, log_weights))))
         start, size = start + size, max(1, BLOCK // scores[0].size)
@@ -123,7 +177,8 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
             value, failed = fit.at(distance), np.isnan(logs[rows])
             doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
             confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED)
-            beyond = failed & ((distance == 0) | (fit.error < USABLE) & (distance < fit.unit))
+            beyond = failed & (distance < fit.unit) & (fit.error < USABLE)
+            beyond |= failed & (distance == 0) & on_end[rows, None]
             taken = beyond | doubtful & ~confirmed
             logs[rows] = np.where(taken, value, logs[rows])
             signs[rows] = np.where(taken, fit.sign, signs[rows])
@@ -133,22 +188,23 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
             on_end |= points.sum(axis=1) >= 1
         if d == 1:
             for end in (space.lower[0], space.upper[0]):
-                distance = np.where(points == end, 0, np.abs(points - end))
-                reach = extent(space, np.array([end])) if np.isfinite(end) else 0
-                near = np.flatnonzero(distance <= NEAR_END * reach)
+                distance, reach = distance_to_end(space, points, end)
+                # Far along an infinite range a ladder is dear, and only mends what has failed.
+                suspect = np.isfinite(end) | np.isnan(logs).any(axis=1, keepdims=True)
+                near = np.flatnonzero((distance <= NEAR_END * reach) & suspect)
                 if len(near):
                     replace(near, _end(model, read, end), distance[near])
-            on_end[:] = False
         pending = np.flatnonzero(on_end | np.isnan(logs).any(axis=1))
+        pending = pending[~on_end[pending]] if d == 1 else pending
         if len(pending):
             # Where the formulas fail all around, a probability has rounded to 0 or 1 for good.
-            beside = ladder(space, points[pending], np.array([NEAR_END * FIRST_RUNG]))[0][:, 0]
+            beside = ladder(space, points[pending], np.array([BESIDE]))[0][:, 0]
             pending = pending[~np.isnan(_direct(model, read, beside)[0]).any(axis=1)]
         size = max(1, BLOCK // (256 * width))
         for start in range(0, len(pending), size):
             rows = pending[start : start + size]
             replace(rows, approach(partial(_direct, model, read), space, points[rows]), 0.0)
-        saturated = np.isnan(logs).any(axis=1)
+        saturated = np.isnan(logs).any(axis=1) & finite
         if saturated.any():
             logs[saturated], signs[saturated] = _direct(
                 model, read, points[saturated], drop_undefined=True

@@ -80,7 +80,9 @@ class Lattice:
         return np.abs(last_terms @ values[..., None]).max(axis=(1, 2))
 
     def parts(self, width: Floats) -> Ints:
-        return np.select([width > SHORTEST_SAMPLED, width > NODES], [2, SHORTEST_SAMPLED // NODES], 1)
+        return np.select(
+            [width > SHORTEST_SAMPLED, width > NODES], [2, SHORTEST_SAMPLED // NODES], 1
+        )
 
     def after(self, piece: Ints, low: Floats) -> Floats:
         wanted = np.where(low < HEAD, NODES, np.maximum(low, SHORTEST_SAMPLED))

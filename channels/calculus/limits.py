@@ -15,10 +15,12 @@ from channels.calculus.probes import extent, probes
 from channels.space import Space
 
 RUNGS = 64
+# Rungs evaluated at once.
+FLIGHT = 8
 # A fit takes this many neighbouring rungs: one for α, and the rest for a polynomial.
 WINDOW = 7
 # The first rung as a share of the range. Its many binary digits keep rounding errors visible.
-FIRST_RUNG = 0.2 * np.euler_gamma
+FIRST_RUNG = 0.8 * np.euler_gamma
 # Neighbouring fits that agree this well are as good as the derivatives that went into them.
 CLEAN = 1e-9
 # Past this disagreement the quantity is no power of δ, and a fit tells only which way it goes.
@@ -57,7 +59,9 @@ def ladder(space: Space, points: Floats, shares: Floats) -> tuple[Floats, Floats
     else:
         moves = on_end | ~on_end.any(axis=1, keepdims=True)
         slant = np.linspace(1, np.euler_gamma, space.dimension)
-        direction = np.where(points < inside, reach, -reach) * slant * moves
+        direction = (
+            np.where(points - space.lower > space.upper - points, -reach, reach) * slant * moves
+        )
     shares = shares[:, None]
     rungs = np.where(
         infinite[:, None],
@@ -70,13 +74,31 @@ def ladder(space: Space, points: Floats, shares: Floats) -> tuple[Floats, Floats
     return rungs, np.where(moved > 8 * grain[:, None], moved, np.nan)
 
 
+def distance_to_end(space: Space, points: Floats, end: float) -> tuple[Floats, float]:
+    """For one parameter, the distances (n, 1) that a ladder to this end uses, and their unit."""
+    inside = probes(space, 1)
+    if np.isfinite(end):
+        return np.abs(points - end), extent(space, np.array([end])).item()
+    ahead = np.sign(end) * (points - inside)
+    return np.where(ahead > 0, extent(space, inside) / ahead, np.inf), 1.0
+
+
 def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     """How a quantity behaves on the way to each point."""
     rungs, distances = ladder(space, points, FIRST_RUNG * 0.5 ** np.arange(RUNGS))
     real = np.isfinite(distances)
-    found = quantity(rungs[real])
-    logs, signs = np.full((2, *real.shape, found[0].shape[1]), np.nan)
-    logs[real], signs[real] = found
+    logs = signs = np.empty(0)
+    going = np.ones(len(points), dtype=bool)
+    for start in range(0, RUNGS, FLIGHT):
+        chosen = real & going[:, None] & (np.arange(RUNGS) // FLIGHT == start // FLIGHT)
+        if start and not chosen.any():
+            break
+        found = quantity(rungs[chosen] if chosen.any() else rungs[0, :1])
+        if not start:
+            logs, signs = np.full((2, *real.shape, found[0].shape[1]), np.nan)
+        logs[chosen], signs[chosen] = found
+        # Where float64 has given out, further rungs would be as slow as they are useless.
+        going = ~np.isnan(logs[:, start + FLIGHT - 1]).all(axis=1)
     logs, signs = logs.swapaxes(1, 2), signs.swapaxes(1, 2)
     # Once the formula has broken down, whatever it gives further in is an accident.
     finite = np.isfinite(logs)
@@ -105,7 +127,7 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     halves = np.round(2 * power) / 2
     power = np.where(np.abs(power - halves) < np.clip(100 * error, 1e-7, 1e-2), halves, power)
     smooth = values[point, component, best + 1] - power[..., None] * np.log(ratios[point, best + 1])
-    polynomial = (np.linalg.pinv(monomials[point, best + 1, :, :-1]) @ smooth[..., None])[..., 0]
+    polynomial = (np.linalg.pinv(monomials[..., :-1])[point, best + 1] @ smooth[..., None])[..., 0]
 
     # With no power law to fit, the innermost values still tell growth from decay.
     innermost = np.where(np.isfinite(logs), np.arange(RUNGS), 1).max(axis=-1)

@@ -13,12 +13,12 @@ from numpy.polynomial import legendre
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.panels import NEGLIGIBLE, NODES, Integrand, Placed, clean
 
-# The first panel reaches ten scales out, past all of a normal law; later ones grow by this factor.
-FIRST_PANEL = 3.0
-GROWTH = 2.0
-STRETCH = 1.0
-# Panels stop this many floats short of an end, so that distances to it keep six digits.
-MARGIN_FLOATS = 2.0**20
+# The map is nearly straight over this many standard deviations, so the first panel reaches
+# eleven of them, past all of a normal law. Later panels double.
+STRETCH = 3.0
+FIRST_PANEL = 2.0
+# Panels stop this many floats short of an end, so that distances to it keep four digits.
+MARGIN_FLOATS = 2.0**14
 # Or at this share of the way to an end that moves, so that differences in θ have room.
 MOVING_MARGIN = 1e-7
 # A score grows toward a moving end as 1/distance, which makes this much less mass matter.
@@ -111,7 +111,9 @@ class Line:
     max_depth = 20
     noise = 1e-6
 
-    def __init__(self, integrand: Integrand, breaks: Floats, moving: Bools, thorough: Bools) -> None:
+    def __init__(
+        self, integrand: Integrand, breaks: Floats, moving: Bools, thorough: Bools
+    ) -> None:
         lows, highs = breaks[:, :-1], breaks[:, 1:]
         grain = np.nan_to_num(np.spacing(np.minimum(np.abs(lows), np.abs(highs))))
         owner, segment = np.nonzero(highs - lows > np.maximum(256 * grain, 256 * TINY))
@@ -163,10 +165,12 @@ class Line:
         return np.full(len(width), 2)
 
     def after(self, piece: Ints, low: Floats) -> Floats:
-        return np.minimum(np.maximum(GROWTH * low, FIRST_PANEL), self.limit[piece])
+        return np.minimum(np.maximum(2 * low, FIRST_PANEL), self.limit[piece])
 
     def steps(self, piece: Ints, values: Floats, width: Floats) -> Floats:
         """The mass between each node and the next lower one."""
         between = np.diff(values @ lobatto().partial.T, axis=1)
         falling = self.direction[piece, None] < 0
-        return np.where(falling, np.pad(between, ((0, 0), (0, 1))), np.pad(between, ((0, 0), (1, 0))))
+        return np.where(
+            falling, np.pad(between, ((0, 0), (0, 1))), np.pad(between, ((0, 0), (1, 0)))
+        )

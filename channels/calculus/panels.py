@@ -123,7 +123,10 @@ def refine(integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: i
         alive = (edge > peak[owner] + pieces.negligible[piece]) | (edge > log_values[:, -2])
         blind = (thorough[owner] | (peak[owner] == -np.inf)) & (high < pieces.horizon)
         grown = np.flatnonzero(
-            (depth == 0) & (alive | blind) & (high < pieces.limit[piece]) & (spent[owner] < MAX_PANELS)
+            (depth == 0)
+            & (alive | blind)
+            & (high < pieces.limit[piece])
+            & (spent[owner] < MAX_PANELS)
         )
         child = np.repeat(np.flatnonzero(split), parts[split])
         rank, part = rank_within(child), width[child] / parts[child]
@@ -159,6 +162,6 @@ def pack(owners: Ints, count: int, values: Floats, fill: float) -> Floats:
     """Rows of values laid side by side for each of `count` owners, and padded: (count, m)."""
     order = np.argsort(owners, kind="stable")
     rank = rank_within(owners[order])
-    packed = np.full((count, rank.max(initial=0) + 1, *values.shape[1:]), fill)
+    packed = np.full((count, rank.max(initial=0) + 1, *values.shape[1:]), float(fill))
     packed[owners[order], rank] = values[order]
     return packed.reshape(count, -1)

@@ -21,7 +21,9 @@ def probes(space: Space, count: int) -> Floats:
     if space.simplex:
         shares = fractions / (fractions.sum(axis=1) + fractions[::-1, 0])[:, None]
         return space.lower + shares * (1 - space.lower.sum())
-    return spread(space, fractions)
+    # Far along an infinite range, an honest formula such as exp θ outgrows float64.
+    bounded = np.isfinite(space.upper - space.lower)
+    return spread(space, np.where(bounded, fractions, 0.1 + 0.8 * fractions))
 
 
 def spread(space: Space, fractions: Floats) -> Floats:

@@ -104,7 +104,9 @@ class Quadrature:
     @cached_property
     def body(self) -> Rule:
         """The panels' nodes, without the tails."""
-        return self._packed(self.owner[self.kept], self.panels.nodes[self.kept], self.log_masses[self.kept])
+        return self._packed(
+            self.owner[self.kept], self.panels.nodes[self.kept], self.log_masses[self.kept]
+        )
 
     @cached_property
     def rule(self) -> Rule:
@@ -124,6 +126,17 @@ class Quadrature:
     def log_total(self) -> Floats:
         return log_sum(self.rule.log_weights)
 
+    @property
+    def occupied(self) -> Floats:
+        """The breaks, with the outer ones drawn in past segments that hold no mass at all."""
+        assert isinstance(self.pieces, Line)
+        piece = self.panels.piece[self.log_masses.max(axis=1) > -np.inf]
+        owner, ends = self.pieces.owner[piece], self.pieces.end[piece]
+        low, high = np.full(self.count, np.inf), np.full(self.count, -np.inf)
+        np.minimum.at(low, owner, ends)
+        np.maximum.at(high, owner, ends)
+        return np.where((low < high)[:, None], np.clip(self.breaks.T, low, high).T, self.breaks)
+
     @cached_property
     def error(self) -> Floats:
         """A generous estimate of the total's absolute error."""
@@ -132,7 +145,10 @@ class Quadrature:
     def _packed(self, owner: Ints, nodes: Floats, log_weights: Floats) -> Rule:
         """Rows side by side. Nodes without weight are moved to where the density is well behaved."""
         log_weights = pack(owner, self.count, log_weights, -np.inf)
-        return Rule(np.where(log_weights > -np.inf, pack(owner, self.count, nodes, 0), self._safe), log_weights)
+        return Rule(
+            np.where(log_weights > -np.inf, pack(owner, self.count, nodes, 0), self._safe),
+            log_weights,
+        )
 
     @cached_property
     def _safe(self) -> Floats:
@@ -165,7 +181,9 @@ class Quadrature:
         onward = np.where(moves, 0, LAGUERRE_NODES / power / log_ratio)
         growth = np.log((inner**2).sum(axis=-1) / (outer**2).sum(axis=-1)) / log_ratio
         gain = -np.log1p(-np.minimum(np.nan_to_num(growth, posinf=0, neginf=0) / power, 1))
-        log_weights = log_mass + LAGUERRE_LOG_WEIGHTS + np.where(moves & (log_mass > -np.inf), gain, 0)
+        log_weights = (
+            log_mass + LAGUERRE_LOG_WEIGHTS + np.where(moves & (log_mass > -np.inf), gain, 0)
+        )
         extrapolated = outer + onward[..., None] * (inner - outer)
         return WeightedScores(
             np.hstack([scores[:, :m], extrapolated.reshape(self.count, -1, scores.shape[2])]),
@@ -186,7 +204,9 @@ class Quadrature:
             top = np.maximum(tails.nodes[:, 0], pieces.end[tails.piece])
             mass = np.exp(tails.log_mass - self.log_total[owner])
             slivers = np.stack([top, mass, np.full(len(top), np.nan)], axis=-1)
-            table = np.hstack([table, pack(owner, self.count, slivers, np.nan).reshape(self.count, -1, 3)])
+            table = np.hstack(
+                [table, pack(owner, self.count, slivers, np.nan).reshape(self.count, -1, 3)]
+            )
         order, result = np.argsort(levels), np.empty((self.count, len(levels)))
         ranked = scipy.special.logit(levels[order])
         for row, knots in zip(result, table, strict=True):
@@ -211,7 +231,9 @@ def invert(knots: Floats, logits: Floats, discrete: bool) -> Floats:
         return x[np.minimum(np.searchsorted(odds, logits), len(x) - 1)]
     # Three times the neighbouring secants is the most that keeps a cubic monotone.
     secants = np.pad(np.diff(x) / np.diff(odds), 1, mode="edge")
-    slopes = np.minimum(level * (1 - level) / np.exp(logs), 3 * np.minimum(secants[1:], secants[:-1]))
+    slopes = np.minimum(
+        level * (1 - level) / np.exp(logs), 3 * np.minimum(secants[1:], secants[:-1])
+    )
     inside = np.clip(logits, odds[0], odds[-1])
     smooth = scipy.interpolate.CubicHermiteSpline(odds, x, slopes)(inside)
     if not discrete:

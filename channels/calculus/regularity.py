@@ -2,18 +2,84 @@
 
 import numpy as np
 
-from channels.calculus.probes import once_per_model, probes
+from channels.arrays import Bools, Floats
+from channels.calculus.hellinger import squared_hellinger
+from channels.calculus.probes import extent, once_per_model, probes
 from channels.model import Model
+
+PROBES = 8
+# H²/h² is compared at three steps, each this much shorter, from where H² is about FIRST.
+SHORTER = 30.0
+FIRST = 1e-5
+# It has a limit if it has settled to this share, or if its increments shrink by this much.
+SETTLED = 1e-3
+SHRINKING = 0.95
+# An edge written in two parts that cancel, as truncnorm's are, jitters by this share.
+JITTER = 1e-13
 
 
 class NotRegular(ValueError):
     """What was asked for rests on Fisher information, which this model does not have."""
 
 
+def moves(first: Floats, second: Floats) -> Bools:
+    """Which edges differ by more than rounding between two sets, (n, e)."""
+    with np.errstate(invalid="ignore"):
+        size = np.nan_to_num(np.abs(first), posinf=0).max(axis=1, keepdims=True)
+        return (first != second) & ~(np.abs(first - second) <= JITTER * size)
+
+
+@once_per_model
+def has_moving_edges(model: Model) -> bool:
+    """Only a density whose support, jumps or kinks move with θ can fail to be regular."""
+    edges = model.edges(probes(model.space, PROBES))
+    return edges is not None and bool(moves(edges, edges[:1]).any())
+
+
 @once_per_model
 def irregularity(model: Model) -> str | None:
     """Why a model is not regular, in words; None if it is."""
-    breaks = model.breaks(probes(model.space, 5))
-    if breaks is None or np.all(breaks == breaks[0]):
+    if model.finite_inputs is not None:
+        return "its parameter takes finitely many values, so there are no small steps in it"
+    return irregularity_at(model, probes(model.space, PROBES))
+
+
+def irregularity_at(model: Model, points: Floats) -> str | None:
+    """Why a model is not regular at one of these points, in words; None if it is at all."""
+    if model.finite_inputs is not None:
+        return irregularity(model)
+    if not has_moving_edges(model) or not len(points):
         return None
-    return "an edge of its density moves with the parameter"
+    if model.event_shape == () and model.breaks(points[:1]) is None:
+        return "the set of its possible outcomes changes in steps as the parameter moves"
+    space = model.space
+    # One row for each point and axis, which steps toward the side with more room.
+    axes = np.tile(np.eye(space.dimension), (len(points), 1))
+    points = points.repeat(space.dimension, axis=0)
+    below, above = points - space.lower, space.upper - points
+    steps = axes * np.where(above >= below, 1, -1) * extent(space, points) * FIRST ** (1 / 2)
+    first = squared_hellinger(model, points, points + steps)
+    for _ in range(PROBES):
+        if not (far := first > 10 * FIRST).any():
+            break
+        steps[far] *= np.sqrt(FIRST / first[far, None])
+        first[far] = squared_hellinger(model, points[far], points[far] + steps[far])
+        # What falls more slowly than h² would be chased down to the spacing of floats.
+        first[far & (np.abs(steps) < 1e-7 * np.abs(points))[axes > 0]] = FIRST
+
+    with np.errstate(all="ignore"):
+        moved = [points + steps / SHORTER**level for level in range(3)]
+        long, middle, short = (
+            squared_hellinger(model, points, end) / ((end - points) ** 2).sum(axis=1)
+            for end in moved
+        )
+        grows = (short - middle > SETTLED * short) & (short - middle > SHRINKING * (middle - long))
+        power = 2 - np.log(short / middle) / np.log(SHORTER)
+    if grows.any():
+        row = np.where(grows, power, np.inf).argmin()
+        return (
+            f"an edge of its density moves with {space.names[axes[row].argmax()]}, and at "
+            f"{space.describe(points[row])} the squared Hellinger distance over a step h goes as "
+            f"h^{power[row]:.2g}, more slowly than h²"
+        ).replace("h^2,", "h² log(1/h),")
+    return None

@@ -1,0 +1,211 @@
+"""A user's function of the parameters, evaluated on many points by the quickest way that is right.
+
+The ways are: NumPy broadcasting, where it gives what single calls give; JAX's compiler; and single
+calls. Derivatives come from JAX or from a complex step, and are checked against differences.
+"""
+
+import inspect
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from channels.arrays import Floats
+from channels.calculus.differences import differentiate
+from channels.calculus.limits import approach, ladder
+from channels.calculus.probes import extent, probes
+from channels.space import Space
+from channels.user.closures import rebuilt
+from channels.user.compiled import Compiled
+
+# Points on which two ways must agree: a prime, so that no array of the user's has this length.
+TRIAL_POINTS = 23
+# Vector and scalar routines of one library differ in their last digits.
+SAME = 1e-11
+# An imaginary step so short that its square vanishes, and the derivative is exact.
+IMAGINARY_STEP = 1e-30
+# A limit is taken only where the formula holds this close by, as a share of the range.
+ISOLATED = 1e-6
+# What plain Python raises where NumPy would give NaN.
+UNDEFINED = (ArithmeticError, ValueError)
+# Python's warning filters are shared by all threads.
+FILTERS = threading.RLock()
+
+
+@contextmanager
+def user_code() -> Iterator[None]:
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        yield
+
+
+def by_position(
+    function: Any, space: Space, label: str, leading: int = 0, *, as_vector: bool = False
+) -> Callable[..., Any]:
+    """The function as one of `leading` arguments and then the parameters in their order."""
+    if not callable(function):
+        raise TypeError(
+            f"{label} must be a function of {', '.join(space.names)}, such as a lambda, but is "
+            f"{function!r}."
+        )
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # written in C
+        return function
+    try:
+        signature.bind(*[0] * leading, **dict.fromkeys(space.names, 0))
+    except TypeError as error:
+        kinds = [parameter.kind for parameter in signature.parameters.values()]
+        nameless = {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}
+        if nameless & set(kinds[leading:]) or (as_vector and len(kinds) == space.dimension):
+            return function
+        if as_vector:
+            return lambda *values: function(namespace(values[0]).stack(values))
+        wanted = ", ".join(["x"] * leading + list(space.names))
+        raise TypeError(
+            f"{label} takes {signature}, but the ranges ask for a function of ({wanted}): {error}. "
+            "Give the arguments and the ranges the same names."
+        ) from None
+    return lambda *values: function(
+        *values[:leading], **dict(zip(space.names, values[leading:], strict=True))
+    )
+
+
+def namespace(*values: Any) -> Any:
+    """jax.numpy while JAX is tracing, and otherwise NumPy."""
+    return jnp if any(isinstance(value, jax.core.Tracer) for value in values) else np
+
+
+def attempt(way: Callable[[], Any]) -> Any:
+    """The result of a call that the user's function may not support, or None if it does not."""
+    with FILTERS, warnings.catch_warnings(record=True) as caught, user_code():
+        warnings.simplefilter("always")
+        try:
+            result = way()
+        except Exception:
+            return None
+    return None if any(w.category is np.exceptions.ComplexWarning for w in caught) else result
+
+
+def same(values: Any, reference: Floats) -> bool:
+    """Whether a way gives what single calls give, wherever they give a number."""
+    if values is None or values.shape != reference.shape or values.dtype != reference.dtype:
+        return False
+    size = np.nan_to_num(np.abs(reference), posinf=0)
+    with np.errstate(all="ignore"):
+        close = np.abs(values - reference) <= SAME * (size + SAME * size.max(axis=0))
+    return bool((close | (values == reference) | np.isnan(reference)).all())
+
+
+def trial_points(space: Space) -> Floats:
+    """Probes, and the round values at which formulas tend to have a special case."""
+    points = probes(space, TRIAL_POINTS)
+    for row, special in enumerate((space.lower, space.upper, 0.0, 1.0), start=1):
+        usable = np.isfinite(special) & (space.lower <= special) & (special <= space.upper)
+        points[-row] = np.where(usable & (not space.simplex), special, points[-row])
+    return points
+
+
+class Function(ABC):
+    """What a function of θ and a log density have in common. Values are (n, k) for n points."""
+
+    space: Space
+    label: str
+    # Whether thousands of points cost about as much as a few.
+    vectorized = True
+    evaluate: Callable[..., Any]
+    automatic: Callable[..., tuple[Floats, Floats]] | None = None
+
+    @abstractmethod
+    def call(self, point: Any, *outcome: Any) -> Any:
+        """The user's function at one point, with whatever it raises."""
+
+    def raw(self, theta: Floats, *outcomes: Floats) -> Floats:
+        """The values, with NaN where the formula fails."""
+        with user_code():
+            return self.evaluate(theta, *outcomes)
+
+    def complex_step(
+        self, theta: Floats, axes: Sequence[int], *outcomes: Floats
+    ) -> tuple[Floats, Floats]:
+        room = np.minimum(theta - self.space.lower, self.space.upper - theta)
+        steps = IMAGINARY_STEP * np.minimum(extent(self.space, theta), np.maximum(room, 1e-250))
+        units = np.eye(theta.shape[1])[list(axes), None]
+        moved = (theta + 1j * steps * units).reshape(-1, theta.shape[1])
+        values = self.raw(theta, *outcomes)
+        try:
+            slopes = self.raw(moved, *(np.tile(x, (len(units), 1)) for x in outcomes)).imag
+        except TypeError:  # a branch that the trial did not reach
+            slopes = np.full((len(moved), values.shape[1]), np.nan)
+        slopes = np.moveaxis(slopes.reshape(len(units), *values.shape), 0, -1)
+        return values, slopes / steps[:, None, list(axes)]
+
+    def try_complex_step(self, *outcomes: Floats) -> None:
+        """Use complex steps if the function is analytic NumPy code, as differences will tell."""
+        points, axes = probes(self.space, TRIAL_POINTS)[:3], range(self.space.dimension)
+        outcomes = tuple(x[:3] for x in outcomes)
+        if (found := attempt(lambda: self.complex_step(points, axes, *outcomes))) is None:
+            return
+        expected = self.slopes(points, axes, *outcomes)
+        with np.errstate(all="ignore"):
+            size = np.nan_to_num(np.abs(expected)).max(axis=1, keepdims=True)
+            if ((np.abs(found[1] - expected) <= 1e-6 * size) | np.isnan(expected)).all():
+                self.automatic = self.complex_step
+
+    def slopes(
+        self, theta: Floats, axes: Sequence[int], *outcomes: Floats, weights: Floats | None = None
+    ) -> Floats:
+        """The derivatives along some axes, (n, k, len(axes))."""
+        outcomes = tuple(np.broadcast_to(x, (len(theta), x.shape[1])) for x in outcomes)
+        with np.errstate(all="ignore"):
+            return differentiate(
+                lambda moved, rows: self.raw(moved, *(x[rows] for x in outcomes)),
+                theta,
+                self.space,
+                axes,
+                weights=weights,
+                automatic=self.automatic(theta, axes, *outcomes) if self.automatic else None,
+            )
+
+    def limit(
+        self, point: Floats, logs: Callable[[Floats], tuple[Floats, Floats]]
+    ) -> tuple[Floats, Floats]:
+        """The log size and the sign that values approach at a point where their formula fails."""
+        with np.errstate(all="ignore"):
+            beside = ladder(self.space, point[None], np.array([ISOLATED]))[0][0]
+            if np.isnan(found := logs(beside)[0]).all():
+                return found[0], found[0]
+            fit = approach(logs, self.space, point[None])
+            return fit.at(0.0)[0], fit.sign[0]
+
+    def complain(self, point: Floats, *outcome: Any, fault: str = "is NaN") -> ValueError:
+        """The error for a point inside the range where the function fails."""
+        where = self.space.describe(point) + "".join(f", x={x:.10g}" for x in outcome)
+        try:
+            with user_code():
+                self.call(point, *outcome)
+        except UNDEFINED as error:
+            fault = f"raises {error!r}"
+        return ValueError(
+            f"{self.label} {fault} at {where}, which is inside the range. Correct the function, or "
+            "narrow the range to where it holds."
+        )
+
+    def require_float64(self, dtypes: Sequence[Any]) -> None:
+        if any(np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize < 8 for dtype in dtypes):
+            raise TypeError(
+                f"{self.label} returns float32 from float64 arguments, which leaves too few digits "
+                "for derivatives. Remove the cast to float32."
+            )
+
+
+def uses_jax(call: Callable[[], Any]) -> bool:
+    """Whether a call on plain numbers does any of its work in JAX."""
+    traced = attempt(lambda: jax.make_jaxpr(lambda: (call(), None)[1])())
+    return traced is None or bool(traced.eqns)

@@ -1,0 +1,188 @@
+"""Models that are another model at a point which a function of θ gives."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from channels.arrays import Floats, Ints
+from channels.calculus.hellinger import squared_hellinger
+from channels.model import Model, Reduction, Rule, WeightedScores
+from channels.space import Space
+from channels.user.base import UserModel, constructor, pulled_back, require_model, score_in
+from channels.user.map import Map
+
+# An end typed to a few digits, or in float32, maps this far outside a range, as a share of it.
+OVERSHOOT = 1e-6
+
+
+class Arguments:
+    """A function from θ to points of another space, one for each observation.
+
+    `index` (count, a) says where each point's coordinates lie among the function's values.
+    """
+
+    def __init__(self, function: Map, target: Space, index: Ints) -> None:
+        self.function, self.target, self.index, self.count = function, target, index, len(index)
+        self.points, values = function.survey(index.size)
+        self.surveyed = self.inside(self.points, values).reshape(len(values), self.count, -1)
+        self.varies = (self.surveyed != self.surveyed[0]).any(axis=0)
+        spread = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
+        self.weights = np.where(spread > 0, 1 / spread, 0)
+
+    def only(self, observation: int) -> "Arguments":
+        """The arguments of one observation."""
+        one, rows = copy.copy(self), slice(observation, observation + 1)
+        one.index, one.count = self.index[rows], 1
+        one.surveyed, one.varies = self.surveyed[:, rows], self.varies[rows]
+        return one
+
+    def __call__(self, theta: Floats) -> Floats:
+        """The points, (n · count, a)."""
+        return self.inside(theta, self.function(theta))
+
+    def inside(self, theta: Floats, values: Floats) -> Floats:
+        target = self.target
+        values = values[:, self.index].reshape(-1, target.dimension)
+        clipped = np.clip(values, target.lower, target.upper)
+        if target.simplex:
+            clipped /= np.maximum(clipped.sum(axis=1, keepdims=True), 1)
+        if (moved := clipped != values).any():
+            width = np.nan_to_num(target.upper - target.lower, posinf=0)
+            # Cancellation at an end of zero leaves a rounding error of terms near one.
+            slack = OVERSHOOT * np.maximum(np.maximum(np.abs(clipped), width), OVERSHOOT)
+            for row, axis in np.argwhere(moved & ~(np.abs(clipped - values) <= slack))[:1]:
+                raise ValueError(
+                    f"{self.function.label} gives {target.names[axis]}={values[row, axis]:.10g} at "
+                    f"{self.function.space.describe(theta[row // self.count])}, but needs "
+                    f"{target.names[axis]} in [{target.lower[axis]:g}, {target.upper[axis]:g}]"
+                    f"{', summing to at most 1' * target.simplex}. Narrow the ranges to match."
+                )
+        return clipped
+
+    def jacobian(self, theta: Floats, axes: Sequence[int]) -> tuple[list[int], Floats]:
+        """The axes of the other space that move, and their derivatives (n · count, a′, d)."""
+        slopes = self.function.slopes(theta, axes, weights=self.weights)
+        slopes = slopes[:, self.index].reshape(-1, self.target.dimension, len(axes))
+        # An argument fixed at infinity, as an open end of truncnorm is, has no finite differences.
+        slopes[np.isnan(slopes) & ~np.tile(self.varies, (len(theta), 1))[..., None]] = 0
+        moving = np.flatnonzero(self.varies.any(axis=0) | slopes.any(axis=(0, 2))).tolist() or [0]
+        return moving, slopes[:, moving]
+
+    def weighted_scores(self, model: Model, theta: Floats, axes: Sequence[int]) -> WeightedScores:
+        """The information that `model`, at each of the points, holds about θ."""
+        points, (moving, jacobian) = self(theta), self.jacobian(theta, axes)
+        scores, log_weights = pulled_back(model, points, moving, jacobian)
+        # On an end of its own range the model has only a limit, and that depends on the path.
+        varies = np.tile(self.varies, (len(theta), 1))
+        on_end = ((points == self.target.lower) | (points == self.target.upper)) & varies
+        failed = (on_end.any(axis=1) | ~varies.any(axis=1))[:, None] & (
+            ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)
+        )
+        scores[failed], log_weights = 0, np.where(failed, 0, log_weights)
+        marker = np.where(on_end.any(axis=1), np.nan, 0)[:, None, None].repeat(len(axes), axis=2)
+        if on_end.any():
+            scores = np.concatenate([scores, marker], axis=1)
+            log_weights = np.pad(log_weights, ((0, 0), (0, 1)))
+        return WeightedScores(scores, log_weights)
+
+
+class Mapped(UserModel):
+    """`inner` at the point `arguments(θ)`."""
+
+    def __init__(self, inner: Model, arguments: Arguments) -> None:
+        self.inner, self.arguments = inner, arguments
+        self.space, self.event_shape = arguments.function.space, inner.event_shape
+
+    def log_prob(self, x: Floats, theta: Floats) -> Floats:
+        return self.inner.log_prob(x, self.arguments(theta))
+
+    def rule(self, theta: Floats) -> Rule:
+        return self.inner.rule(self.arguments(theta))
+
+    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
+        return self.inner.draw(self.arguments(theta), size, seed)
+
+    def score_in(
+        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
+    ) -> Floats:
+        moving, jacobian = self.arguments.jacobian(theta, axes)
+        return score_in(self.inner, x, self.arguments(theta), moving, log_weights) @ jacobian
+
+    def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
+        return self.arguments.weighted_scores(self.inner, theta, axes)
+
+    def finite_outcomes(self) -> Floats | None:
+        return self.inner.finite_outcomes()
+
+    def point_masses(self) -> Floats | None:
+        return self.inner.point_masses()
+
+    def support(self, theta: Floats) -> Floats:
+        return self.inner.support(self.arguments(theta))
+
+    def breaks(self, theta: Floats) -> Floats | None:
+        return self.inner.breaks(self.arguments(theta))
+
+    def edges(self, theta: Floats) -> Floats | None:
+        return self.inner.edges(self.arguments(theta))
+
+    def hellinger(self, a: Floats, b: Floats) -> Floats | None:
+        return squared_hellinger(self.inner, self.arguments(a), self.arguments(b))
+
+
+class Reparameterized(Mapped):
+    """`base` in new coordinates."""
+
+    @property
+    def base(self) -> Model:
+        return self.inner
+
+    def to_old(self, theta: Floats) -> Floats:
+        """The old coordinates (n, d′) of new points (n, d)."""
+        return self.arguments(theta)
+
+    def components(self) -> list[Model] | None:
+        parts = self.inner.components()
+        return None if parts is None else [Mapped(part, self.arguments) for part in parts]
+
+    def recognize(self) -> Reduction | None:
+        if (old := self.inner.reduction()) is None:
+            return None
+        return old._replace(to_family=lambda theta: old.to_family(self.to_old(theta)))
+
+
+def in_order(names: Sequence[str], result: Any) -> Any:
+    """Old parameters that came by name, as a list."""
+    if not isinstance(result, Mapping):
+        return result
+    if set(result) != set(names):
+        raise TypeError(
+            f"to_old returns {', '.join(map(str, result))}, but the model's parameters are "
+            f"{', '.join(names)}."
+        )
+    return [result[name] for name in names]
+
+
+@constructor
+def reparameterize(model: Model, to_old: Callable[..., Any], ranges: Mapping[str, Any]) -> Model:
+    """The model p(x | to_old(φ)), in new parameters φ with the given ranges.
+
+    `to_old` takes the new parameters by name. It returns the old ones as a dict, or in their order,
+    and must stay within their ranges.
+
+    >>> reparameterize(Exponential(rate=(0.5, 8)), lambda tau: 1 / tau, {"tau": (0.125, 2)})
+    reparameterize(Exponential(rate=(0.5, 8)), tau in [0.125, 2])
+    """
+    old = require_model(model).space
+    if model.finite_inputs is not None:
+        raise ValueError(f"{model!r} has only row numbers as parameters. Reorder its rows instead.")
+    function = Map(to_old, Space.of(ranges), "to_old", partial(in_order, old.names))
+    if function.size != old.dimension:
+        raise ValueError(
+            f"to_old returns {function.size} values, but the model has {old.dimension} parameters: "
+            f"{', '.join(old.names)}."
+        )
+    return Reparameterized(model, Arguments(function, old, np.arange(old.dimension)[None]))

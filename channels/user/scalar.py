@@ -1,0 +1,201 @@
+"""Models with one number as their outcome, for which all else follows from the log density."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from channels.arrays import Bools, Floats, Ints
+from channels.calculus.probes import extent, once_per_model, probes
+from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
+from channels.calculus.regularity import moves
+from channels.families.family import uniforms
+from channels.model import Rule, WeightedScores
+from channels.user.base import UserModel
+
+# A law may miss one by this much. Constants rounded to float32 and JAX's betaln cost up to 1e-6.
+NORMALIZED = 5e-6
+# Rounding in the log probabilities of huge counts excuses at most this much more.
+MOST_EXCUSED = 1e-4
+# Missing more mass than this starts a search for further modes.
+MISSING = 1e-9
+# A mode may hide where a parameter points. With more parameters than this, none is tried.
+HINTS = 4
+# The share of its size by which a score's mean may miss zero.
+CENTRED = 1e-5
+# Points integrated at once.
+POINTS = 1024
+# Up to this many listed outcomes, a plain sum is quicker than panels.
+FEW = 256
+# Breaks are compared over this share of the range to see which of them move.
+NUDGE = 1e-3
+# Extra splits of every panel: for integrands other than the density, and for an inverse CDF.
+RULE_DEPTH, DRAW_DEPTH = 1, 2
+
+
+class Scalar(UserModel):
+    """A subclass supplies `log_prob`, and either `support` or `listed`."""
+
+    discrete = False
+    # The outcomes, sorted, where they are finitely many and the same for every θ.
+    listed: Floats | None = None
+    # Whether those are all the integers of the support.
+    consecutive = False
+    label = "The density"
+
+    def finite_outcomes(self) -> Floats | None:
+        return self.listed
+
+    @property
+    def summed(self) -> bool:
+        """Whether expectations are plain sums over the listed outcomes."""
+        return self.listed is not None and (len(self.listed) <= FEW or not self.consecutive)
+
+    def integrate(self, theta: Floats, depth: int = 0) -> tuple[Quadrature, Bools]:
+        """Panels for each point's law, and the points that needed a thorough search."""
+
+        def integrand(x: Floats, rows: Ints) -> Floats:
+            return self.log_prob(x, theta[rows])
+
+        def run(breaks: Floats, thorough: Bools) -> Quadrature:
+            if self.discrete:
+                return Quadrature(integrand, breaks, discrete=True, thorough=thorough)
+            return Quadrature.around_kinks(integrand, breaks, thorough=thorough, depth=depth)
+
+        result = run(self.support(theta), np.zeros(len(theta), dtype=bool))
+        short = np.exp(result.log_total) < 1 - MISSING - np.minimum(result.error, MOST_EXCUSED)
+        short &= result.error < MOST_EXCUSED
+        if short.any():
+            result = run(result.breaks, short)
+            lost = np.exp(result.log_total) < 1 - NORMALIZED
+            if lost.any() and not self.discrete and theta.shape[1] <= HINTS:
+                hints = np.where(lost[:, None], np.hstack([theta, -theta]), np.nan)
+                result = run(with_breaks(result.breaks, hints), short)
+        return result, short
+
+    def normalized(self, log_totals: Floats, error: Floats | float = 0.0) -> Bools:
+        return np.abs(log_totals) <= NORMALIZED + np.minimum(error, MOST_EXCUSED)
+
+    def require_normalized(
+        self, theta: Floats, log_totals: Floats, error: Floats | float = 0.0
+    ) -> None:
+        if not (fine := self.normalized(log_totals, error)).all():
+            worst = np.where(fine, 0, np.nan_to_num(np.abs(log_totals), nan=np.inf)).argmax()
+            raise self.unnormalized(theta[worst], float(np.exp(log_totals[worst])))
+
+    def unnormalized(self, point: Floats, total: float) -> ValueError:
+        return ValueError(
+            f"{self.label} {'sums' if self.discrete else 'integrates'} to {total:.7g}, not 1, at "
+            f"{self.space.describe(point)}. Include the normalizing constant, and check the set of "
+            "outcomes. If the law is right, it is too narrow or too far out for float64 there: "
+            "rescale the outcome, or narrow the range."
+        )
+
+    @np.errstate(all="ignore")
+    def rule(self, theta: Floats) -> Rule:
+        if len(theta) > POINTS:
+            return joined([self.rule(block) for block in blocks(theta)])
+        if self.summed:
+            (nodes, log_weights), error = self.enumerated(theta), np.zeros(len(theta))
+        else:
+            quadrature = self.integrate(theta, RULE_DEPTH)[0]
+            (nodes, log_weights), error = quadrature.rule, quadrature.error
+        log_totals = log_sum(log_weights)
+        self.require_normalized(theta, log_totals, error)
+        return Rule(nodes, log_weights - log_totals[:, None])
+
+    def enumerated(self, theta: Floats) -> Rule:
+        assert self.listed is not None
+        return Rule(np.tile(self.listed, (len(theta), 1)), self.log_prob(self.listed[None], theta))
+
+    @np.errstate(all="ignore")
+    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
+        return np.concatenate(
+            [self.quantiles(block, uniforms(size, seed)) for block in blocks(theta)]
+        )
+
+    def quantiles(self, theta: Floats, levels: Floats) -> Floats:
+        if self.summed:
+            nodes, log_weights = self.rule(theta)
+            totals = np.cumsum(np.exp(log_weights), axis=1)
+            return nodes[0, np.array([np.searchsorted(row, levels * row[-1]) for row in totals])]
+        quadrature = self.integrate(theta, DRAW_DEPTH)[0]
+        self.require_normalized(theta, quadrature.log_total, quadrature.error)
+        return quadrature.quantiles(levels)
+
+    @once_per_model
+    def has_kinks(self) -> bool:
+        return self.integrate(probes(self.space, 8))[0].breaks.shape[1] > 2
+
+    @np.errstate(all="ignore")
+    def breaks(self, theta: Floats) -> Floats | None:
+        if self.discrete:
+            return None
+        return self.all_breaks(theta) if self.has_kinks() else self.support(theta)
+
+    def all_breaks(self, theta: Floats) -> Floats:
+        found = [self.integrate(block)[0].occupied for block in blocks(theta)]
+        return joined([Rule(breaks, breaks) for breaks in found]).nodes
+
+    def edges(self, theta: Floats) -> Floats | None:
+        return self.support(theta) if self.discrete else self.breaks(theta)
+
+    def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
+        def score(nodes: Floats, log_weights: Floats) -> Floats:
+            if fine.all():
+                return self.score_in(nodes, theta, axes, log_weights)
+            scores = np.zeros((*nodes.shape, len(axes)))
+            if fine.any():
+                scores[fine] = self.score_in(nodes[fine], theta[fine], axes, log_weights[fine])
+            return scores
+
+        if self.summed:
+            nodes, log_weights = self.enumerated(theta)
+            fine = self.normalized(log_totals := log_sum(log_weights))
+            return WeightedScores(
+                score(nodes, log_weights), log_weights - np.where(fine, log_totals, np.nan)[:, None]
+            )
+        quadrature, short = self.integrate(theta)
+        moving = np.zeros((len(theta), 2), dtype=bool)
+        if not self.discrete and (moving := self.moving(theta, axes, quadrature.breaks)).any():
+            integrand, breaks = quadrature.integrand, quadrature.breaks
+            quadrature = Quadrature(integrand, breaks, moving=moving, thorough=short)
+        fine = self.normalized(quadrature.log_total, quadrature.error)
+        scores, log_weights = quadrature.weighted_scores(score)
+        log_weights = log_weights - quadrature.log_total[:, None]
+        if self.discrete:
+            # Panels leave impossible outcomes out, but a sure count may be about to spread.
+            scores[(log_weights > -np.inf).sum(axis=1) == 1] = np.nan
+        else:
+            # On a fixed support a score has mean zero. If this one has not, the panels have missed
+            # a sliver with little mass but large scores, as by a triangle's peak near its end.
+            weighted = np.exp(log_weights)[:, None]
+            mean, size = np.abs(weighted @ scores)[:, 0], (weighted @ np.abs(scores))[:, 0]
+            centred = ~(mean > CENTRED * (size + 1 / extent(self.space, theta)[:, list(axes)]))
+            fine &= centred.all(axis=1) | moving[:, 0] | moving[:, -1]
+        return WeightedScores(scores, np.where(fine[:, None], log_weights, np.nan))
+
+    def moving(self, theta: Floats, axes: Sequence[int], breaks: Floats) -> Bools:
+        """Which of the points' breaks move along these axes."""
+        space, slant = self.space, np.zeros(theta.shape[1])
+        slant[list(axes)] = NUDGE * np.linspace(1, np.euler_gamma, len(axes))
+        inward = np.where(space.upper - theta >= theta - space.lower, slant, -slant)
+        moved = theta + inward * extent(space, theta)
+        if breaks.shape[1] == 2:
+            return moves(breaks, self.support(moved))
+        others = self.integrate(moved)[0].breaks
+        return np.all([moves(breaks, column[:, None]) for column in others.T], axis=0)
+
+
+def blocks(theta: Floats) -> list[Floats]:
+    return [theta[start : start + POINTS] for start in range(0, len(theta), POINTS)]
+
+
+def joined(rules: Sequence[Rule]) -> Rule:
+    """Rules for successive points, padded with weightless nodes to one width."""
+    m = max(rule.log_weights.shape[1] for rule in rules)
+    nodes, log_weights = [], []
+    for rule in rules:
+        extra = m - rule.log_weights.shape[1]
+        nodes.append(np.concatenate([rule.nodes, rule.nodes[:, -1:].repeat(extra, axis=1)], axis=1))
+        log_weights.append(np.pad(rule.log_weights, ((0, 0), (0, extra)), constant_values=-np.inf))
+    return Rule(np.concatenate(nodes), np.concatenate(log_weights))

@@ -1,0 +1,160 @@
+"""A family of scipy.stats, as a model whose parameters are all of its arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy
+
+from channels.arrays import Bools, Floats
+from channels.calculus.factors import condense
+from channels.families import Bernoulli, NegativeBinomial, Poisson
+from channels.model import Model, Rule, WeightedScores
+from channels.space import Space
+from channels.user.base import in_blocks
+from channels.user.foreign import argument_names
+from channels.user.scalar import Scalar
+
+Result = TypeVar("Result")
+
+# Counts that are sums of a built-in's: its argument, and the argument that counts the terms.
+SUMS: dict[str, tuple[Callable[[], Model], str, str | None]] = {
+    "bernoulli": (Bernoulli, "p", None),
+    "binom": (Bernoulli, "p", "n"),
+    "geom": (lambda: NegativeBinomial(1), "p", None),
+    "nbinom": (lambda: NegativeBinomial(1), "p", "n"),
+    "poisson": (lambda: Poisson((0, np.inf)), "mu", None),
+}
+
+
+class LogitBinomial:
+    """The binomial in terms of its log odds, in which neither tail rounds to certainty."""
+
+    name, shapes = "logit_binom", "n, logit"
+
+    def logpmf(self, x: Floats, n: Floats, logit: Floats, loc: Floats) -> Floats:
+        successes = x - loc
+        ways = scipy.stats.binom.logpmf(successes, n, 0.5) + n * np.log(2)
+        ups = np.where(successes > 0, successes * scipy.special.log_expit(logit), 0)
+        return (
+            ways
+            + ups
+            + np.where(successes < n, (n - successes) * scipy.special.log_expit(-logit), 0)
+        )
+
+    def support(self, n: Floats, logit: Floats, loc: Floats) -> tuple[Floats, Floats]:
+        return scipy.stats.binom.support(n, 0.5, loc)
+
+
+class Standardized(Scalar):
+    """The family, computed on as it stands."""
+
+    def __init__(self, name: str) -> None:
+        self.family: Any = LogitBinomial() if name == "logit_binom" else getattr(scipy.stats, name)
+        self.name, names = name, argument_names(self.family)
+        self.discrete, self.label = "scale" not in names, f"scipy.stats.{name}"
+        ranges = dict.fromkeys(names, (-np.inf, np.inf))
+        if name in SUMS:
+            ranges[SUMS[name][1]] = (0, SUMS[name][0]().space.upper[0])
+        self.space = Space.of(ranges | ({} if self.discrete else {"scale": (0, np.inf)}))
+
+    @np.errstate(all="ignore")
+    def log_prob(self, x: Floats, theta: Floats) -> Floats:
+        method = self.family.logpmf if self.discrete else self.family.logpdf
+
+        def table(x: Floats, theta: Floats) -> Floats:
+            try:
+                return np.fmax(method(x, *theta.T[..., None]), -np.inf)
+            except OverflowError:
+                # Boost gives up on a whole array for one outcome far in a tail.
+                if len(theta) * x.shape[1] == 1:
+                    return np.full((1, 1), -np.inf)
+                if len(theta) > 1:
+                    rows = zip(np.broadcast_to(x, (len(theta), x.shape[1])), theta, strict=True)
+                    return np.vstack([table(row[None], point[None]) for row, point in rows])
+                return np.hstack([table(half, theta) for half in np.array_split(x, 2, axis=1)])
+
+        return in_blocks(table, x, theta)
+
+    @np.errstate(all="ignore")
+    def support(self, theta: Floats) -> Floats:
+        return np.stack(np.broadcast_arrays(*self.family.support(*theta.T)), axis=1).astype(float)
+
+
+class ScipyLaw(Standardized):
+    """Integrals are done at location 0 and scale 1, once for each distinct shape."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.standard = Standardized(name)
+        self.shapes = self.space.names.index("loc")
+        self.latest: dict[Any, tuple[bytes, Any]] = {}
+        self.kinked = False
+
+    def legal(self, theta: Floats) -> Bools:
+        return ~np.isnan(self.support(theta)).any(axis=1)
+
+    def study(self, theta: Floats) -> None:
+        """Learn from the arguments that a model will use whether the density has kinks."""
+        if not self.discrete:
+            self.kinked = self.shared("kinks", self.find_breaks, theta)[0].shape[1] > 2
+
+    def shared(
+        self, key: Any, compute: Callable[[Floats], Result], theta: Floats
+    ) -> tuple[Result, Any]:
+        """A result for each distinct standard point, and the index of each point's."""
+        points = theta.copy()
+        points[:, self.shapes], points[:, self.shapes + 1 :] = 0, 1
+        if not (points == points[0]).all():
+            points, index = np.unique(points, axis=0, return_inverse=True)
+            return compute(points), index
+        known = self.latest.get(key)
+        if known is None or known[0] != points[0].tobytes():
+            known = self.latest[key] = points[0].tobytes(), compute(points[:1])
+        return known[1], np.zeros(len(theta), dtype=np.int64)
+
+    @np.errstate(all="ignore")
+    def placed(self, standard: Floats, theta: Floats) -> Floats:
+        return theta[:, self.shapes, None] + (1 if self.discrete else theta[:, -1:]) * standard
+
+    def rule(self, theta: Floats) -> Rule:
+        (nodes, log_weights), index = self.shared("rule", self.standard.rule, theta)
+        return Rule(self.placed(nodes[index], theta), log_weights[index])
+
+    def quantiles(self, theta: Floats, levels: Floats) -> Floats:
+        points = theta.copy()
+        points[:, self.shapes], points[:, self.shapes + 1 :] = 0, 1
+        points, index = np.unique(points, axis=0, return_inverse=True)
+        return self.placed(self.standard.quantiles(points, levels)[index], theta)
+
+    @np.errstate(all="ignore")
+    def find_breaks(self, points: Floats) -> Floats:
+        return self.standard.all_breaks(points)
+
+    def breaks(self, theta: Floats) -> Floats | None:
+        if not self.kinked:
+            return None if self.discrete else self.support(theta)
+        breaks, index = self.shared("breaks", self.find_breaks, theta)
+        return self.placed(breaks[index], theta)
+
+    def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
+        columns = dict(zip(self.space.names, theta.T[..., None], strict=True))
+        moving = [self.space.names[axis] for axis in axes]
+        if moving == ["logit"]:
+            signs = np.array([1, -1])
+            scores = signs * scipy.special.expit(-signs * columns["logit"])
+            log_weights = scipy.special.log_expit(signs * columns["logit"]) + np.log(columns["n"])
+            return WeightedScores(scores[..., None], log_weights)
+        if self.name in SUMS and moving == [SUMS[self.name][1]]:
+            term, argument, count = SUMS[self.name]
+            scores, log_weights = condense(term().weighted_scores(columns[argument]))
+            return WeightedScores(scores, log_weights + (np.log(columns[count]) if count else 0))
+
+        def compute(points: Floats) -> WeightedScores:
+            return condense(self.standard.weighted_scores_in(points, axes))
+
+        (scores, log_weights), index = self.shared(tuple(axes), compute, theta)
+        scaled = (np.array(axes) >= self.shapes) & (not self.discrete)
+        return WeightedScores(
+            scores[index] / np.where(scaled, theta[:, -1:], 1)[:, None], log_weights[index]
+        )
