@@ -13,9 +13,17 @@ from capacity.finite import solve_matrix
 from capacity.pricing import cost_values
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import NotConverged, Solution
+from channels.arrays import Floats
 from channels.discretization import Discretized
 from channels.forms import Dense
 from channels.routes.choice import find_route
+
+# The share of even weights that a warm start mixes in.
+FRESH = 0.01
+# Weights carry over between grids of nearly one size, or from one long enough that its two ends do
+# not affect each other. From any other they would cost more sweeps than even weights.
+SIMILAR = 0.9
+LONG_GRID = 200
 
 
 def solve_discretized(
@@ -44,6 +52,20 @@ def per_input(constraint: Constraint, rows: Any) -> Any:
             "Give one for each, or a function of θ."
         )
     return np.asarray(constraint.g)
+
+
+def carried_weights(previous: Solution, channel: Discretized) -> Floats | None:
+    """Another k's weights, stretched over this grid so that the two ends keep their shapes."""
+    old, size = previous.prior.weights, channel.form.shape[0]
+    if channel.inputs.ndim > 1 or not np.array_equal(channel.rows, np.arange(size)):
+        return None
+    if min(len(old), size) < SIMILAR * max(len(old), size) and len(old) < LONG_GRID:
+        return None
+    index = np.arange(size)
+    from_end = np.minimum(np.minimum(index, index[::-1]), (len(old) - 1) // 2)
+    weights = old[np.where(2 * index < size, from_end, -1 - from_end)]
+    # A sweep only multiplies weights, so one that starts near zero is slow to return.
+    return weights / weights.sum() + FRESH / size
 
 
 def on_inputs(channel: Discretized, solver: Callable[[Any], Solution]) -> Solution:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from capacity.constraints import read_constraints
 from capacity.continuous.line import route_for, solve_line
-from capacity.discrete import on_inputs, solve_discretized
+from capacity.discrete import carried_weights, on_inputs, solve_discretized
 from capacity.finite import solve_matrix, sweep_matrix
 from capacity.request import Request
 from capacity.results.solution import Solution
@@ -15,6 +15,8 @@ from channels.arrays import repeats
 from channels.discretization import Discretized, discretize
 from channels.model import Model
 from channels.routes.choice import InfiniteCapacity
+
+SWEEP_TOL = 1e-4
 
 
 def solve(
@@ -70,7 +72,7 @@ def solve_model(request: Request) -> Solution:
 
 
 def blahut_arimoto(
-    channel: Any, k: int = 1, *, tol: float = 1e-4, max_iter: int | None = None
+    channel: Any, k: int = 1, *, tol: float = SWEEP_TOL, max_iter: int | None = None
 ) -> Solution:
     """The textbook iteration p ← p·exp(D) / Σ p·exp(D), compiled by JAX, until max D − p·D ≤ tol.
 
@@ -80,11 +82,19 @@ def blahut_arimoto(
     >>> round(blahut_arimoto([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], tol=1e-9).bits, 7)
     0.3328867
     """
-    sweep = partial(sweep_matrix, tol=tol, max_iter=max_iter)
     if isinstance(channel, Model):
-        return on_inputs(discretize(channel, k), sweep)
+        return sweep_model(channel, k, tol, max_iter, None)
     require_one_use(channel, k)
+    sweep = partial(sweep_matrix, tol=tol, max_iter=max_iter)
     return on_inputs(channel, sweep) if isinstance(channel, Discretized) else sweep(channel)
+
+
+def sweep_model(
+    model: Model, k: int, tol: float, max_iter: int | None, start: Solution | None
+) -> Solution:
+    channel = discretize(model, k)
+    weights = None if start is None else carried_weights(start, channel)
+    return on_inputs(channel, partial(sweep_matrix, tol=tol, max_iter=max_iter, start=weights))
 
 
 def require_one_use(channel: Any, k: int) -> None:

@@ -105,11 +105,12 @@ class CountLaw(Law):
 
     def total(self, deviance: Callable[[Floats, Floats], Floats], cuts: Floats) -> float:
         low, high = math.ceil(self.count_at(cuts[0])), math.floor(self.count_at(cuts[-1]))
-        inner = min(low + EXACT_TERMS, high + 1), max(high - EXACT_TERMS, low + EXACT_TERMS - 1)
-        exact = [self.integers(low, inner[0] - 1), self.integers(inner[1] + 1, high)]
+        short = high - low < 2 * EXACT_TERMS
+        inner = (high + 0.5,) * 2 if short else (low + EXACT_TERMS - 0.5, high - EXACT_TERMS + 0.5)
+        exact = [self.integers(low, inner[0]), self.integers(inner[1], high)]
         result = sum(np.exp(weights - deviance(at, t)).sum() for at, t, weights in exact)
-        if inner[0] <= inner[1]:
-            ends = self.place(np.array([inner[0] - 0.5, inner[1] + 0.5]))
+        if not short:
+            ends = self.place(np.array(inner))
             result += super().total(deviance, np.unique(np.clip([*cuts, *ends], *ends)))
         return float(result)
 

@@ -1,0 +1,1 @@
+"""Pictures. Only these modules import matplotlib, and they leave its settings alone."""

@@ -1,0 +1,109 @@
+"""One row of a study's table: a solution beside the bounds and the limit that it is judged by."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from capacity.information.mixture import Mixture
+from capacity.priors import Prior, jeffreys_prior, reference_prior
+from capacity.results.solution import Solution
+from capacity.study.distance import distances
+from channels.calculus import irregularity
+from channels.model import Model
+from channels.routes.choice import find_route
+
+UNRESOLVED = "at those k many priors lie within the gap, and only their CDF has meaning."
+
+
+class Absent(Exception):
+    """A value does not exist for the model or its route. The message is the reason."""
+
+
+class Columns:
+    """Computes rows for one model, and remembers why any value was missing."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.missing: dict[str, str] = {}
+
+    @cached_property
+    def jeffreys(self) -> Prior | str:
+        """Jeffreys' prior, or why there is none to mix with."""
+        if reason := irregularity(self.model):
+            return f"the model is not regular, since {reason}."
+        return proper(lambda: jeffreys_prior(self.model))
+
+    @cached_property
+    def limit(self) -> Prior | str:
+        if self.model.space.dimension > 1:
+            return self.jeffreys
+        return proper(lambda: reference_prior(self.model))
+
+    def row(self, solution: Solution) -> dict[str, float]:
+        row = {name: getattr(solution, name) for name in ("k", "capacity", "upper", "gap")}
+        row["standard_error"] = solution.standard_error
+        groups = {
+            ("atoms",): self._atoms,
+            ("asymptote",): self._asymptote,
+            ("jeffreys_information", "jeffreys_worst_redundancy"): self._jeffreys_bounds,
+            ("shtarkov",): self._shtarkov,
+            ("ks_distance", "wasserstein"): self._distances,
+        }
+        for names, compute in groups.items():
+            try:
+                row |= zip(names, compute(solution), strict=True)
+            except Absent as reason:
+                row |= dict.fromkeys(names, math.nan)
+                self.missing |= dict.fromkeys(names, str(reason))
+        return row
+
+    def _atoms(self, solution: Solution) -> tuple[float]:
+        if not solution.prior.resolved:
+            raise Absent(UNRESOLVED)
+        return (np.count_nonzero(solution.prior.weights),)
+
+    def _asymptote(self, solution: Solution) -> tuple[float]:
+        volume = given(self.jeffreys).log_normalizer
+        self._require_identifiable(solution.k)
+        half = self.model.space.dimension / 2
+        return (half * math.log(solution.k / (2 * math.pi * math.e)) + volume,)
+
+    def _jeffreys_bounds(self, solution: Solution) -> tuple[float, float]:
+        mixture = Mixture.of(self.model, given(self.jeffreys), solution.k, np.empty(0))
+        return mixture.information(), mixture.worst_redundancy()
+
+    def _shtarkov(self, solution: Solution) -> tuple[float]:
+        regret = find_route(self.model, solution.k).channel.shtarkov()
+        if math.isnan(regret):
+            raise Absent(f"route {solution.route!r} does not give the maximized likelihood's sum.")
+        return (regret,)
+
+    def _distances(self, solution: Solution) -> tuple[float, float]:
+        if self.model.space.dimension > 1:
+            raise Absent("they compare CDFs of one parameter.")
+        limit = given(self.limit)
+        self._require_identifiable(solution.k)
+        return distances(solution.prior, limit)
+
+    def _require_identifiable(self, k: int) -> None:
+        if not find_route(self.model, k).chart.one_to_one:
+            raise Absent(
+                "the model is not identifiable: different θ give one law, which Jeffreys' prior "
+                "counts more than once and the capacity only once."
+            )
+
+
+def proper(build: Callable[[], Prior]) -> Prior | str:
+    try:
+        prior = build()
+    except ValueError as refusal:
+        return str(refusal)
+    return prior if prior.proper else f"the {prior.title} is not known to be proper."
+
+
+def given(prior: Prior | str) -> Prior:
+    if isinstance(prior, str):
+        raise Absent(prior)
+    return prior
