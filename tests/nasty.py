@@ -87,7 +87,9 @@ def budgets(rng, inputs):
         values[1] = rng.choice([-1, 2]) * values[0]
     values = values * 2.0 ** rng.integers(-30, 30, (count, 1))
     cheapest = values[0] == values[0].min()
-    prior = rng.exponential(size=inputs) ** 4 * np.where(cheapest, 1, rng.choice([1, 1, 1e-3, 1e-9, 0]))
+    prior = rng.exponential(size=inputs) ** 4 * np.where(
+        cheapest, 1, rng.choice([1, 1, 1e-3, 1e-9, 0])
+    )
     equal = rng.random(count) < 0.4
     spare = np.where(equal, 0, rng.choice([0, 0, 0.1], count) * np.ptp(values, axis=1))
     return values, (values @ normalized(prior.astype(np.longdouble))).astype(float) + spare, equal

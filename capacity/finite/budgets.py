@@ -54,7 +54,7 @@ class Budgets(NamedTuple):
     def project(self, log_weights: Floats, tilt: Floats) -> tuple[Floats, Floats] | None:
         """The feasible prior nearest in divergence, p·exp(−t·spending), as its logarithm and t.
 
-        t minimizes the logarithm of the normalizer, from the given start. None if it has no minimum.
+        t minimizes the logarithm of the normalizer, from the given start. None if there is none.
         """
         floor = np.where(self.equal, -np.inf, 0)
         tilt = np.maximum(tilt, floor)
@@ -67,7 +67,10 @@ class Budgets(NamedTuple):
             binding = (tilt > floor) | (spent > 0)
             error = np.abs(spent) * binding
             finishing = finishing + 1 if (error <= self.noise @ weights).all() else 0
-            if finishing > FINISHING_TILTS or (error <= MET * np.abs(self.spending) @ weights).all():
+            if (
+                finishing > FINISHING_TILTS
+                or (error <= MET * np.abs(self.spending) @ weights).all()
+            ):
                 return logs, tilt
             step = self._direction(weights, spent, binding, tilt <= floor)
             room = np.where(step < 0, (tilt - floor) / -step, np.inf)

@@ -35,7 +35,9 @@ def budget_rounding(best: Iterate, costs: Costs | None) -> float:
     if costs is None:
         return 0.0
     overspent = max(best.multipliers @ (costs.spending @ best.weights), 0)
-    return float(overspent + EPSILON * np.abs(best.multipliers) @ np.abs(costs.spending) @ best.weights)
+    return float(
+        overspent + EPSILON * np.abs(best.multipliers) @ np.abs(costs.spending) @ best.weights
+    )
 
 
 def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:

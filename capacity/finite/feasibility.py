@@ -12,7 +12,7 @@ from channels.arrays import EPSILON, Bools, Floats, Ints
 SAME = 4 * EPSILON
 # The same for a combination of several costs.
 COMBINED = 64 * EPSILON
-# A combination rules a row out only by this margin: a thin sliver of feasibility magnifies rounding.
+# A combination rules a row out only by this margin: a sliver of feasibility magnifies rounding.
 BEYOND = 1e-9
 
 
@@ -39,7 +39,10 @@ def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
     positive can have no weight, and the inequalities in y hold with equality. Each such edge y is
     returned too. Without edges, some feasible prior has only positive weights.
     """
-    sizes, spending = np.maximum(np.abs(costs.values), np.abs(costs.budgets)[:, None]), costs.spending
+    sizes, spending = (
+        np.maximum(np.abs(costs.values), np.abs(costs.budgets)[:, None]),
+        costs.spending,
+    )
     spending[np.abs(spending) <= SAME * sizes] = 0
     rows, equal, edges = np.arange(spending.shape[1]), np.array(costs.equal, dtype=bool), []
     while len(rows):

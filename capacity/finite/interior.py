@@ -75,11 +75,11 @@ def _judge(problem: Problem, state: State) -> Trial:
 
 def _idle(before: Point, after: Point, gap: float, met: bool) -> Bools:
     gap = max(gap, after.weights @ after.slack, RIDGE)
-    if met:
-        return after.slack > SURELY_IDLE * gap
     # A step shrinks p·z. On the support it is the slack that gives way, and off it the weight.
-    steady = after.slack * before.weights > STEADIER * before.slack * after.weights
-    return steady & (after.slack > IDLE * gap)
+    steadiness = (after.slack / before.slack) / (after.weights / before.weights)
+    if met:
+        return (after.slack > SURELY_IDLE * gap) & (steadiness > 1 / STEADIER)
+    return (after.slack > IDLE * gap) & (steadiness > STEADIER)
 
 
 def _leave(problem: Problem, state: State, idle: Bools) -> tuple[Problem, State]:

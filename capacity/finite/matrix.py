@@ -84,6 +84,7 @@ def conclude(
         errors=Errors(solver=unsolved, rounding=upper - lower - unsolved),
         route="matrix",
         redundancy=RowRedundancy(frozen(np.maximum(best.redundancy, 0)), reading.labels),
+        multipliers=tuple(best.multipliers.tolist()),
         notes=reading.notes,
     )
     if solution.converged:

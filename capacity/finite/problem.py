@@ -116,7 +116,9 @@ class Budgeted(Problem):
 
     def reprice(self, trial: Trial) -> Trial:
         rows = np.union1d(np.argsort(-trial.charged)[:PRICED], np.argsort(-trial.weights)[:PRICED])
-        multipliers = self.budgets.take(rows).best_multipliers(np.minimum(trial.redundancy[rows], FINITE))
+        multipliers = self.budgets.take(rows).best_multipliers(
+            np.minimum(trial.redundancy[rows], FINITE)
+        )
         if multipliers is None:
             return trial
         return min(trial, self.judge(*trial[:3], multipliers), key=lambda each: each.upper)
@@ -137,14 +139,20 @@ class Budgeted(Problem):
         sizes = np.abs(spending).max(axis=1)
         least = np.where(equal, -np.inf, share / np.where(sizes > 0, sizes, 1))
         multipliers = np.maximum(trial.multipliers, least)
-        weights, slack, level = steps.enter(trial.weights, self.charge(trial.redundancy, multipliers))
+        weights, slack, level = steps.enter(
+            trial.weights, self.charge(trial.redundancy, multipliers)
+        )
         prices, products = multipliers[~equal], weights * slack
         spare = np.maximum(-spending[~equal] @ weights, products.mean() / prices)
         rise = self.budgets.balance(np.append(products, spare * prices), np.append(slack, prices))
         slack, multipliers = slack + rise @ spending, multipliers + rise
         balanced = self.feasible(products / slack)
-        point = steps.evaluate(self.form, trial.weights if balanced is None else balanced, slack, level)
-        return State(point, multipliers, spare * prices / multipliers[~equal] / (products / slack).sum())
+        point = steps.evaluate(
+            self.form, trial.weights if balanced is None else balanced, slack, level
+        )
+        return State(
+            point, multipliers, spare * prices / multipliers[~equal] / (products / slack).sum()
+        )
 
     def step(self, state: State, ridge: float, cautious: bool) -> State | None:
         """The Newton step with what is spare as more weights, and multipliers as their slacks."""

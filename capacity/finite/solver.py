@@ -122,7 +122,7 @@ def _search(record: Record, trial: Trial, warm: bool, dense: bool, drop: bool) -
     while True:
         if dense and not (cautious or record.met(trial)):
             form = compress(problem.form, trial.mixture, record.wanted(trial.lower))
-            problem = replace(problem, form=form)
+            problem, dense = replace(problem, form=form), form is not problem.form
         problem, solved = descend(problem, trial, record, pinned, cautious)
         trial = _widen(record, problem, solved)
         record.check(priced := trial if record.met(trial) else whole.reprice(trial))

@@ -1,10 +1,11 @@
 """A channel whose rows are short runs that move steadily across the outcomes."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import Floats, Ints
@@ -70,33 +71,40 @@ class Banded:
         return entropies(self.values)
 
     @cached_property
+    def _compressed(self) -> tuple[Any, Any]:
+        """The same numbers as a SciPy sparse array, and its transpose."""
+        inputs, width = self.values.shape
+        index = scipy.sparse.get_index_dtype(maxval=max(self.values.size, self.outcomes))
+        columns = self.first.astype(index)[:, None] + np.arange(width, dtype=index)
+        entries = self.values.ravel(), columns.ravel(), width * np.arange(inputs + 1, dtype=index)
+        matrix = scipy.sparse.csr_array(entries, shape=self.shape)
+        return matrix, matrix.T
+
+    @cached_property
     def tiles(self) -> list[Tile]:
-        width = self.values.shape[1]
+        inputs, width = self.values.shape
         step = max(width, LEAST_TILE)
+        # A row lies in the tile where it starts and the next one.
+        sheet = np.zeros((inputs, 2 * step))
+        runs = sliding_window_view(sheet, width, axis=1, writeable=True)
+        runs[np.arange(inputs), self.first % step] = self.values
         lefts = np.arange(0, self.outcomes, step)
-        tops = np.searchsorted(self.first, lefts - width, side="right")
-        bottoms = np.searchsorted(self.first, lefts + step)
+        edges = np.searchsorted(self.first, [lefts - width + 1, lefts, lefts + step]).tolist()
         tiles = []
-        for left, top, bottom in zip(lefts.tolist(), tops.tolist(), bottoms.tolist(), strict=True):
+        for left, top, middle, bottom in zip(lefts.tolist(), *edges, strict=True):
             if top < bottom:
-                right = min(left + step, self.outcomes)
-                sheet = np.zeros((bottom - top, step + 2 * width))
-                runs = sliding_window_view(sheet, width, axis=1, writeable=True)
-                offsets = self.first[top:bottom] - left + width
-                runs[np.arange(bottom - top), offsets] = self.values[top:bottom]
-                block = sheet[:, width : width + right - left].copy()
-                tiles.append(Tile(slice(top, bottom), slice(left, right), block))
+                size = min(step, self.outcomes - left)
+                parts = sheet[top:middle, step : step + size], sheet[middle:bottom, :size]
+                tiles.append(
+                    Tile(slice(top, bottom), slice(left, left + size), np.concatenate(parts))
+                )
         return tiles
 
     def mix(self, weights: Floats) -> Floats:
-        mixture = np.zeros(self.outcomes)
-        for rows, columns, block in self.tiles:
-            np.dot(weights[rows], block, out=mixture[columns])
-        return mixture
+        return self._compressed[1] @ weights
 
     def expect(self, values: Floats) -> Floats:
-        runs = sliding_window_view(values, self.values.shape[1], axis=0)
-        return np.einsum("ib,i...b->i...", self.values, runs[self.first])
+        return self._compressed[0] @ values
 
     def divergence(self, mixture: Floats) -> Floats:
         return divergences(self.expect, self.entropies, mixture)
@@ -121,10 +129,7 @@ class Banded:
         return int((ends - np.arange(len(ends))).max())
 
     def toarray(self) -> Floats:
-        matrix = np.zeros(self.shape)
-        for rows, columns, block in self.tiles:
-            matrix[rows, columns] = block
-        return matrix
+        return self._compressed[0].toarray()
 
     def take(self, rows: Ints) -> "Banded":
         return Banded(self.first[rows], self.values[rows], self.outcomes)

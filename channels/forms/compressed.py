@@ -12,7 +12,7 @@ LEAST_SIDE = 64
 # The search gives up at this share of the shorter side, where it has cost about one exact step.
 MOST_RANK = 0.7
 FIRST_BLOCK = 64
-# Rows may lie this many tolerances from the subspace: late steps move little weight, so feel less.
+# Rows may lie this many tolerances from the subspace: late steps move little weight.
 LOOSENESS = 30
 # Random directions along which each row's distance from the subspace is measured.
 PROBES = 4
