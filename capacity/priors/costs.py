@@ -1,5 +1,6 @@
 """A constraint's cost as a function of many points."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,8 @@ def read_cost(g: Any, space: Space) -> Callable[[Floats], Floats]:
     """g for points (n, d). It is given whole arrays if it treats them as it does single points."""
     if not callable(g):
         raise TypeError(f"For a model, a constraint's g must be a function of θ, but is {g!r}.")
+    if space.dimension > 1 and len(inspect.signature(g).parameters) >= space.dimension:
+        g = partial(_unpacked, g)
     points = probes(space, space.dimension + 6)
     singly = _evaluate(g, False, points)
     if not np.isfinite(singly).all():
@@ -28,6 +31,10 @@ def read_cost(g: Any, space: Space) -> Callable[[Floats], Floats]:
     except (TypeError, ValueError, IndexError):
         broadcasts = False
     return partial(_evaluate, g, broadcasts)
+
+
+def _unpacked(g: Any, theta: Floats) -> Any:
+    return g(*theta.T)
 
 
 def _evaluate(g: Any, broadcasts: bool, points: Floats) -> Floats:

@@ -33,6 +33,11 @@ class Prior(ABC):
         """Whether the density has a finite integral."""
 
     @property
+    def normalized(self) -> bool:
+        """Whether `logpdf` integrates to one. In many dimensions a proper prior's may not."""
+        return bool(self.proper)
+
+    @property
     @abstractmethod
     def log_normalizer(self) -> float:
         """The log of the unnormalized density's integral: inf if improper, NaN if unknown."""

@@ -67,7 +67,14 @@ class Block:
 
     @property
     def log_normalizer(self) -> float:
+        """Where quadrature is too dear, the sampler's estimate, which is good to about 0.1."""
+        if self.proper and math.isnan(self.integral.log_total):
+            return self.population.log_total
         return math.inf if self.proper is False else self.integral.log_total
+
+    @property
+    def normalized(self) -> bool:
+        return math.isfinite(self.integral.log_total)
 
     def log_density(self, points: Floats) -> Floats:
         return self.function(points) - np.nan_to_num(self.integral.log_total)

@@ -50,8 +50,7 @@ class JointPrior(Prior):
         frame, d = Frame(space, list(range(space.dimension))), space.dimension
         with np.errstate(all="ignore"):
             parts = Product.of(frame, partial(_in_box, frame, log_density), np.zeros(d, int))
-        logs = [factor.log_normalizer for factor in parts.factors]
-        offset = sum(logs) + parts.shift if np.isfinite(logs).all() else 0.0
+        offset = parts.log_normalizer if parts.normalized else 0.0
         gradient = gradient or partial(_by_differences, frame, log_density)
         return cls(space, title, _notes(parts), parts, log_density, gradient, offset, model)
 
@@ -67,8 +66,7 @@ class JointPrior(Prior):
 
     @property
     def normalized(self) -> bool:
-        """Whether `logpdf` integrates to one. In many dimensions a proper prior's may not."""
-        return all(math.isfinite(factor.log_normalizer) for factor in self.parts.factors)
+        return self.parts.normalized
 
     @property
     def error(self) -> float:
@@ -76,9 +74,7 @@ class JointPrior(Prior):
 
     @property
     def log_normalizer(self) -> float:
-        if self.proper is False:
-            return math.inf
-        return sum(factor.log_normalizer for factor in self.parts.factors) + self.parts.shift
+        return math.inf if self.proper is False else self.parts.log_normalizer
 
     def log_density(self, points: Floats) -> Floats:
         inside, values = self._start(points)

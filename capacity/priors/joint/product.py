@@ -53,6 +53,14 @@ class Product:
         verdicts = [factor.proper for factor in self.factors]
         return False if False in verdicts else None if None in verdicts else True
 
+    @property
+    def normalized(self) -> bool:
+        return all(factor.normalized for factor in self.factors)
+
+    @property
+    def log_normalizer(self) -> float:
+        return sum(factor.log_normalizer for factor in self.factors) + self.shift
+
     def has_improper_conditional(self, groups: Ints) -> bool:
         """Whether a parameter outside the first group may have a prior of infinite mass."""
         return any(not factor.proper and groups[block].any() for block, factor in self._pairs())
