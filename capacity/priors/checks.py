@@ -1,15 +1,16 @@
 """What the calls that build priors require of a model."""
 
-from channels.calculus import NotRegular, irregularity
+from channels.calculus import NotIdentifiable, NotRegular, irregularity, unidentified
 from channels.model import Model
+from channels.user.base import require_model
 
 
-def require_model(model: object) -> None:
+def require_continuous(model: Model) -> None:
     """Refuse anything but a model with continuous parameters."""
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"model must be a model, such as channels.Bernoulli(), but is a {type(model).__name__}."
-            " For a matrix, capacity.solve gives the prior."
+    if require_model(model).finite_inputs is not None:
+        raise ValueError(
+            "This model's parameter takes finitely many values, so no prior on it has a density. "
+            "Use capacity.solve(model, k); as k grows its weights become equal on distinct rows."
         )
 
 
@@ -32,4 +33,8 @@ def require_regular(model: Model, what: str) -> None:
 
 
 def require_identifiable(model: Model) -> None:
-    pass
+    if reason := unidentified(model):
+        raise NotIdentifiable(
+            f"The Fisher information of {model!r} is singular, so it gives no prior: {reason}. "
+            "Fix a parameter, or reparameterize in what the data can tell."
+        )

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from capacity.priors.checks import require_identifiable, require_model, require_regular
+from capacity.priors.checks import require_continuous, require_identifiable, require_regular
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
-from channels.calculus import log_root_det_fisher
+from channels.calculus import log_root_det_fisher, log_root_det_fisher_and_gradient
 from channels.calculus.probes import once_per_model
 from channels.model import Model
 
@@ -24,7 +24,7 @@ def jeffreys_prior(model: Model) -> Prior:
     >>> round(float(jeffreys_prior(Poisson(rate=(1, 9))).ppf(0.5)), 9)
     4.0
     """
-    require_model(model)
+    require_continuous(model)
     require_regular(model, "Jeffreys' prior")
     return _jeffreys(model)
 
@@ -35,4 +35,5 @@ def _jeffreys(model: Model) -> Prior:
     if model.space.dimension == 1:
         return ScalarPrior.of(model.space, log_density, TITLE)
     require_identifiable(model)
-    return JointPrior.of(model.space, log_density, TITLE, model=model)
+    gradient = partial(log_root_det_fisher_and_gradient, model)
+    return JointPrior.of(model.space, log_density, TITLE, gradient, model)

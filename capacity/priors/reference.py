@@ -8,8 +8,8 @@ import numpy as np
 
 from capacity.constraints import read_constraints
 from capacity.priors.checks import (
+    require_continuous,
     require_identifiable,
-    require_model,
     require_one_parameter,
     require_regular,
 )
@@ -59,7 +59,7 @@ def reference_prior(
     >>> round(float(prior.pdf([0, 1]) / prior.pdf([0, 2])), 9)
     2.0
     """
-    require_model(model)
+    require_continuous(model)
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, but is {method!r}.")
     if method == "limit":

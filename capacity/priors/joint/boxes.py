@@ -11,6 +11,7 @@ from capacity.priors.joint.frame import Frame, axes
 from capacity.priors.joint.nest import Bounds
 from channels.arrays import Bools, Floats
 from channels.model import Model
+from channels.user import Reparameterized
 
 EXAMPLE = 'boxes=lambda L: {"a": (0, L), "b": (1 / L, L)}'
 # Points in the stretched coordinate that find a set's section, and halvings that find its ends.
@@ -33,7 +34,7 @@ def read_boxes(boxes: Any, model: Model, frame: Frame) -> dict[int, Bounds]:
     for name, pair in ranges.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"boxes must give {name} a pair (low, high), but gives {pair!r}.")
-    names, base = frame.box.names, getattr(model, "base", None)
+    names = frame.box.names
     if set(ranges) <= set(names):
         for name, end in ((name, end) for name, pair in ranges.items() for end in pair):
             earlier = names[: names.index(name)]
@@ -46,7 +47,7 @@ def read_boxes(boxes: Any, model: Model, frame: Frame) -> dict[int, Bounds]:
         return {
             j: partial(_given, boxes, names, j) for j in range(1, len(names)) if names[j] in ranges
         }
-    if not hasattr(model, "to_old") or base is None or not set(ranges) <= set(base.space.names):
+    if not isinstance(model, Reparameterized) or not set(ranges) <= set(model.base.space.names):
         raise ValueError(
             f"boxes gives ranges for {', '.join(map(str, ranges))}, but the parameters are "
             f"{', '.join(names)}. Name those, or only a reparameterized model's old ones."
@@ -70,7 +71,9 @@ def _given(boxes: Any, names: tuple[str, ...], j: int, earlier: Floats, size: fl
     return np.where(bounds[:, :1] < bounds[:, 1:], bounds, np.nan)
 
 
-def _section(boxes: Any, model: Any, frame: Frame, earlier: Floats, size: float) -> Floats:
+def _section(
+    boxes: Any, model: Reparameterized, frame: Frame, earlier: Floats, size: float
+) -> Floats:
     """The ends of the second parameter's values for which the old ones lie in their box."""
     ranges, axis = boxes(size), axes(frame.box)[1]
     low, high = np.array([ranges.get(n, (-np.inf, np.inf)) for n in model.base.space.names]).T

@@ -20,6 +20,7 @@ from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, count
 from channels.model import Model
 from channels.space import Space
+from channels.user import Reparameterized
 
 Gradient = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -99,8 +100,8 @@ class JointPrior(Prior):
 
     def in_original_coordinates(self) -> "JointPrior":
         """For a reparameterized model, the same prior as a density of the old parameters."""
-        model: Any = self.model
-        if not hasattr(model, "to_old"):
+        model = self.model
+        if not isinstance(model, Reparameterized):
             raise ValueError(
                 "in_original_coordinates is for the prior of a model from reparameterize,"
                 f" and this one's coordinates, {', '.join(self.space.names)}, are the original."

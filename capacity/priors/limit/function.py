@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from capacity.priors.axis import Axis
-from capacity.priors.checks import require_model, require_one_parameter
+from capacity.priors.checks import require_continuous, require_one_parameter
 from capacity.priors.limit import datasets
 from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, SMOOTH_STEP, ImproperPosterior, log_gain
 from capacity.priors.limit.table import Table
@@ -37,7 +37,7 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
     in a layer at each end of the range. It is found by quadrature for k=1 and for the built-in
     exponential families, and otherwise by sampling, with the standard error in `notes`.
     """
-    require_model(model)
+    require_continuous(model)
     require_one_parameter(model, "reference_function")
     k, space = repeats(k), model.space
     axis, regular = Axis.of(space.lower[0], space.upper[0]), not irregularity(model)

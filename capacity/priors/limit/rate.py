@@ -21,6 +21,8 @@ FINENESS = 1e-6
 ROOM = 1e3
 # It is otherwise at least this many floating-point steps, so that rounding stays near 1e-8.
 GRAIN = 2.0**26
+# With room for fewer of them than this, rounding decides the distance.
+FEWEST_GRAINS = 256
 # The longest step, as a share of the model's scale, that still shows the limit.
 COARSEST = 0.03
 # The exponent may differ this much between points before it counts as varying.
@@ -71,8 +73,10 @@ class Rate:
 
     def step(self, theta: Floats, fineness: float = FINENESS) -> tuple[Floats, Floats]:
         """The step with one distance at every θ, where there is room for it, and that distance."""
-        longest = ROOM * fineness * np.exp(self.axis.log_slope(self.axis.stretch(theta)))
-        grain = 4 * np.spacing(abs(theta))
+        grain, width = 4 * np.spacing(abs(theta)), self.axis.upper - self.axis.lower
+        # A range of few floats cannot afford a small share.
+        share = np.maximum(ROOM * fineness, np.minimum(4 * FEWEST_GRAINS * grain / width, 0.25))
+        longest = share * np.exp(self.axis.log_slope(self.axis.stretch(theta)))
         shortest = np.minimum(longest, GRAIN * grain)
         wanted, step, distance = longest / ROOM, np.empty_like(theta), np.empty_like(theta)
         active = np.arange(len(theta))
@@ -86,7 +90,9 @@ class Rate:
             active = np.flatnonzero(abs(change) > 0.01 * step + grain)
             if not len(active):
                 break
-        return step, distance
+        return step, np.where(
+            longest < np.minimum(FEWEST_GRAINS * grain, 1e-8 * width), np.nan, distance
+        )
 
     def log_rate(self, points: Floats, fineness: float = FINENESS) -> Floats:
         """log c(θ)^(1/α), up to a constant."""

@@ -80,7 +80,10 @@ def survey(read: Reader, core: Floats, tolerance: float) -> list[Extent]:
     allowed = sizes * max(CLEAN, tolerance / 10, 100 * np.quantile((noise / sizes)[usable], 0.1))
     bends = abs(np.diff(np.diff(values) / np.diff(u)))
     bends = np.where(u > 0, np.append([0, 0], bends), np.append(bends, [0, 0]))
-    clean = np.flatnonzero(usable & (noise <= np.fmax(allowed, BENDING * np.minimum(bends, 1))))
+    quiet = usable & (noise <= np.fmax(allowed, BENDING * np.minimum(bends, 1)))
+    clean = np.flatnonzero(
+        quiet & ~_beyond_noise(u, quiet) & ~_beyond_noise(-u[::-1], quiet[::-1])[::-1]
+    )
     extents = []
     for side, end in ((-1, axis.lower), (1, axis.upper)):
         rungs = clean[::side]
@@ -99,6 +102,12 @@ def survey(read: Reader, core: Floats, tolerance: float) -> list[Extent]:
         least = side * core[int(side > 0)] if axis.is_bounded else side * u[rungs[0]] + 0.5
         extents.append(Extent(side * max(side * stop, least), noise[last], settled))
     return extents
+
+
+def _beyond_noise(u: Floats, quiet: Bools) -> Bools:
+    """Which rungs lie past two noisy ones far out, where only rounding can look smooth again."""
+    noisy = ~quiet & np.maximum.accumulate(quiet) & (u > 6)
+    return np.maximum.accumulate(noisy & np.append(False, noisy[:-1]))
 
 
 def _walk(read: Reader, side: int, reach: float) -> Floats:
