@@ -83,3 +83,7 @@ SHAPES: dict[str, Callable[[], Any]] = {
     "nearly noiseless, 400×400": lambda: nearly_noiseless(400),
     "trinomial grid, k=20, 861×231": lambda: trinomial(20, 40),
 }
+TINY: dict[str, Callable[[], Any]] = {
+    "Dirichlet rows, 2×3": lambda: dirichlet(2, 3),
+    "Dirichlet rows, 16×16": lambda: dirichlet(16, 16),
+}

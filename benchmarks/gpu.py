@@ -1,4 +1,7 @@
-"""Large dense channels and large batches on a GPU. `python -m benchmarks.gpu 16` runs it 16 times smaller."""
+"""Large dense channels and large batches on a GPU.
+
+`python -m benchmarks.gpu 16` runs it 16 times smaller, on any device.
+"""
 
 import sys
 from collections.abc import Iterator

@@ -9,7 +9,6 @@ import functools
 import importlib.util
 import math
 import multiprocessing
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
@@ -18,12 +17,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from benchmarks.timing import once
+
 # The conic solvers are fastest on a sparse matrix without the entries below this.
 CONIC_FLOOR = 1e-14
 # Iterations in NumPy underflow to wrong answers unless entries below this are zeroed.
 SWEEP_FLOOR = 1e-200
 # A run shorter than this, in seconds, is repeated and its best time kept.
 BRIEF = 0.2
+# The tolerances that a peer is given, as multiples of the gap.
+TIGHTENING = np.array([10, 1, 1e-1, 1e-2, 1e-3, 1e-4])
+NEAR = 10
 
 # Costs of shape (c, N), and the budgets (c,) that their means may not exceed.
 Limits = tuple[np.ndarray, np.ndarray] | None
@@ -142,11 +146,9 @@ def _attempts(name: str, matrix: Any, gap: float, limits: Limits, pipe: Connecti
     peer(np.array([[0.9, 0.1], [0.2, 0.8]]), 1e-3, None)
 
     def run(tol: float) -> tuple[float, np.ndarray]:
-        start = time.perf_counter()
-        weights = peer(matrix, tol, limits)
-        return time.perf_counter() - start, weights
+        return once(lambda: peer(matrix, tol, limits))
 
-    for tol in gap * np.array([10, 1, 1e-1, 1e-2, 1e-3, 1e-4]):
+    for tol in gap * TIGHTENING:
         pipe.send(None)
         seconds, weights = run(tol)
         pipe.send(seconds)
@@ -175,12 +177,15 @@ def _results(name: str, matrix: Any, gap: float, limits: Limits, cap: float) -> 
     child = _context().Process(target=_quietly, args=(name, matrix, gap, limits, theirs))
     child.start()
     theirs.close()
+    reached = math.inf
     try:
         while ours.recv() is None and ours.poll(cap):
             ours.recv()
             yield (result := ours.recv())
-            if result.gap <= gap:
+            stuck = reached / 2 < result.gap <= NEAR * gap
+            if result.gap <= gap or stuck:
                 return
+            reached = result.gap
     except EOFError:
         return
     finally:
@@ -198,18 +203,36 @@ def fastest_peer(
 ) -> Result:
     """The peer that reaches a true gap of `gap` soonest, trying them in the order of `names`.
 
-    A run within ten times the gap counts, in the peer's favour, when none meets it. If there is
-    none of those either within `cap` seconds a run, the name is "none" and the time is `cap`.
+    A peer that can get only within ten times the gap counts too, in its favour. If no peer gets that
+    far in `cap` seconds a run, the name is "none" and the time is `cap`.
     """
     if not all(map(importlib.util.find_spec, ["cvxpy", "qif", "dit"])):
         raise SystemExit("The benchmarks need the peers: pip install '.[peers]'")
-    met, near = [], []
+    best = Result("none", cap, math.nan)
     for name in names:
         if limits is None or name in CONIC:
-            allowed = min([cap, *(1.2 * result.seconds for result in met)])
-            for result in _results(name, matrix, gap, limits, allowed):
-                if result.gap <= 10 * gap:
-                    (met if result.gap <= gap else near).append(result)
-    return min(
-        met or near, key=lambda result: result.seconds, default=Result("none", cap, math.nan)
-    )
+            results = list(_results(name, matrix, gap, limits, best.seconds))
+            met = [result for result in results if result.gap <= gap]
+            near = [result for result in results if result.gap <= NEAR * gap]
+            best = min([best, *(met or near)], key=lambda result: result.seconds)
+    return best
+
+
+def fastest_loop(matrices: np.ndarray, gap: float = 1e-9) -> Result:
+    """The least mean time of a peer that is called on each matrix, at one tolerance for all.
+
+    A peer counts when nine results in ten meet the gap. dit, which may never stop, does not run.
+    """
+    best = Result("none", math.inf, math.nan)
+    with warnings.catch_warnings(action="ignore"):
+        for name in (*CONIC, "qif"):
+            PEERS[name](matrices[0], gap, None)
+            for tol in gap * TIGHTENING:
+                seconds, priors = once(lambda n=name, t=tol: [PEERS[n](w, t, None) for w in matrices])
+                gaps = list(map(true_gap, matrices, priors))
+                if (seconds := seconds / len(matrices)) > best.seconds:
+                    break
+                if np.quantile(gaps, 0.9) <= gap:
+                    best = Result(name, seconds, max(gaps))
+                    break
+    return best

@@ -15,7 +15,7 @@ from channels.forms.form import Array, Solver, Stored, inverse_root, namespace
 
 # A Newton step this close to exact costs the solver no extra steps.
 INEXACT = 1e-4
-MAX_CONJUGATE_STEPS = 1000
+MAX_CONJUGATE_STEPS = 2000
 
 
 def gram(rows: Floats) -> Floats:
@@ -62,17 +62,25 @@ def band_solver(band: Floats) -> Solver:
     return singular if failed else lambda rhs: scipy.linalg.lapack.dpbtrs(factor, rhs, lower=1)[0]
 
 
-def conjugate_solver(form: Stored, mixture: Floats, diagonal: Floats, own: Floats) -> Solver:
-    """For a Newton system too large to factor. `own` is about the diagonal of W diag(1/q) Wᵀ."""
+def conjugate_solver(
+    form: Stored, mixture: Floats, diagonal: Floats, own: Floats, steps: int = MAX_CONJUGATE_STEPS
+) -> Solver:
+    """For a Newton system, by at most so many steps of conjugate gradients.
+
+    `own` is about the diagonal of W diag(1/q) Wᵀ.
+    """
     scale, columns = 1 / np.sqrt(own + diagonal), inverse_root(mixture) ** 2
 
     def apply(scaled: Floats) -> Floats:
         step = scale * scaled
         return scale * (form.expect(form.mix(step) * columns) + diagonal * step)
 
+    def solve(rhs: Floats) -> Floats:
+        scaled, failed = scipy.sparse.linalg.cg(system, scale * rhs, rtol=INEXACT, maxiter=steps)
+        return singular(rhs) if failed else scale * scaled
+
     system = scipy.sparse.linalg.LinearOperator((len(scale),) * 2, apply, dtype=np.float64)
-    limits = {"rtol": INEXACT, "maxiter": MAX_CONJUGATE_STEPS}
-    return lambda rhs: scale * scipy.sparse.linalg.cg(system, scale * rhs, **limits)[0]
+    return solve
 
 
 def singular(rhs: Floats) -> Floats:

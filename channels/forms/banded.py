@@ -1,7 +1,7 @@
 """A channel whose rows are short runs that move steadily across the outcomes."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -124,9 +124,7 @@ class Banded:
 
     @cached_property
     def bandwidth(self) -> int:
-        """The most rows, itself included, that a row overlaps from its own place on."""
-        ends = np.searchsorted(self.first, self.first + self.values.shape[1])
-        return int((ends - np.arange(len(ends))).max())
+        return _bandwidth(self.first, self.values.shape[1])
 
     def toarray(self) -> Floats:
         return self._compressed[0].toarray()
@@ -146,3 +144,40 @@ class Banded:
             rows[index, : len(block)] = np.arange(span.start, span.stop)
         spare = bucket(len(self.first)) - len(self.first)
         return Stacked(blocks, rows, np.pad(self.entropies, (0, spare)))
+
+
+class Runs(NamedTuple):
+    """The narrowest band that holds a `csr_array` with sorted indices, before it is allocated."""
+
+    matrix: Any
+    first: Ints
+    width: int
+
+    @staticmethod
+    def starts(matrix: Any) -> Ints:
+        """Each row's first column; the last column, for an empty row."""
+        places = np.minimum(matrix.indptr[:-1], matrix.nnz - 1)
+        return np.where(np.diff(matrix.indptr) > 0, matrix.indices[places], matrix.shape[1] - 1)
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        first = np.minimum.accumulate(cls.starts(matrix)[::-1])[::-1].astype(np.int64)
+        spans = matrix.indices[matrix.indptr[1:] - 1] - first
+        width = int(spans[np.diff(matrix.indptr) > 0].max()) + 1
+        return cls(matrix, np.minimum(first, matrix.shape[1] - width), width)
+
+    @property
+    def bandwidth(self) -> int:
+        return _bandwidth(self.first, self.width)
+
+    def filled(self) -> Banded:
+        matrix, first, width = self
+        values = np.zeros((len(first), width))
+        shifts = np.repeat(width * np.arange(len(first)) - first, np.diff(matrix.indptr))
+        values.reshape(-1)[matrix.indices + shifts] = matrix.data
+        return Banded(first, values, matrix.shape[1])
+
+
+def _bandwidth(first: Ints, width: int) -> int:
+    """The most rows, itself included, that a row overlaps from its own place on."""
+    return int((np.searchsorted(first, first + width) - np.arange(len(first))).max())

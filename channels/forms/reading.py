@@ -10,7 +10,7 @@ import scipy
 from numpy.typing import NDArray
 
 from channels.arrays import EPSILON, Floats
-from channels.forms.banded import LEAST_TILE, Banded
+from channels.forms.banded import LEAST_TILE, Runs
 from channels.forms.checks import (
     LAYOUT,
     check_concrete,
@@ -160,20 +160,9 @@ def _read_sparse(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Flo
         check_rows(sums, least.ravel(), describe, lambda _: rows.sum(axis=0))
         rows.data = np.maximum(rows.data, 0) / np.repeat(sums, np.diff(rows.indptr))
     rows.eliminate_zeros()
-    return _as_band(rows) or Sparse(rows), sums
-
-
-def _as_band(rows: Any) -> Banded | None:
-    """The same channel as a band, if its rows are in an order that makes it a narrow one."""
-    inputs, outcomes = rows.shape
-    first = np.minimum.accumulate(rows.indices[rows.indptr[:-1]][::-1])[::-1].astype(np.int64)
-    width = int((rows.indices[rows.indptr[1:] - 1] - first).max()) + 1
-    if inputs * width > BAND_WASTE * rows.nnz:
-        return None
-    first = np.minimum(first, outcomes - width)
-    values = np.zeros((inputs, width))
-    shifts = np.repeat(width * np.arange(inputs) - first, np.diff(rows.indptr))
-    values.reshape(-1)[rows.indices + shifts] = rows.data
-    band = Banded(first, values, outcomes)
+    runs = Runs.of(rows)
+    narrow = rows.shape[0] * runs.width <= BAND_WASTE * rows.nnz
     # Rows that crowd onto the same columns would fill in the Newton system.
-    return band if band.bandwidth <= BAND_WASTE * max(width, LEAST_TILE) else None
+    if narrow and runs.bandwidth <= BAND_WASTE * max(runs.width, LEAST_TILE):
+        return runs.filled(), sums
+    return Sparse(rows), sums

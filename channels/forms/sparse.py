@@ -1,14 +1,15 @@
 """A channel with few entries, wherever they lie."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy
 
 from channels.arrays import Floats, Ints
-from channels.forms.algebra import band_solver, conjugate_solver
+from channels.forms.algebra import MAX_CONJUGATE_STEPS, conjugate_solver, singular
+from channels.forms.factoring import Factoring, cheapest_factoring
 from channels.forms.form import (
     TINY,
     Array,
@@ -20,13 +21,10 @@ from channels.forms.form import (
     unstarved,
 )
 
-# Conjugate gradients take about this many products with the matrix for a Newton step. A factor is
-# used where it costs less, given that LAPACK does about FACTOR_SPEEDUP operations in the time of
-# one operation of a sparse product.
-CONJUGATE_PRODUCTS = 400
-FACTOR_SPEEDUP = 10
-# Below this many operations a factor is taken anyway, since it is exact on any system.
-CHEAP_FACTOR = 1e8
+# Conjugate gradients get this many steps before anything is spent on looking for a factor.
+FIRST_TRY = 150
+# A step of conjugate gradients takes as long as this many of LAPACK's operations for each entry.
+STEP_WORK = 50
 
 
 class Entries(NamedTuple):
@@ -53,7 +51,8 @@ class Entries(NamedTuple):
 class Sparse:
     """A float64 `scipy.sparse.csr_array` whose rows sum to one."""
 
-    def __init__(self, matrix: Any, row_entropies: Floats | None = None) -> None:
+    def __init__(self, matrix: Any, row_entropies: Floats | None = None, stiff: bool = False) -> None:
+        self.stiff = stiff
         self.matrix = matrix
         self.transposed = matrix.T
         if row_entropies is None:
@@ -75,38 +74,38 @@ class Sparse:
         return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        scaled = self.matrix.copy()
-        scaled.data *= inverse_root(mixture)[scaled.indices]
-        if (order := self._band_order) is None:
-            own = np.add.reduceat(scaled.data**2, scaled.indptr[:-1])
-            return conjugate_solver(self, mixture, diagonal, own)
-        places = np.argsort(order)
-        system = (scaled @ scaled.T).tocoo()
-        rows, offsets = places[system.row], places[system.col] - places[system.row]
-        upper = offsets >= 0
-        band = np.zeros((len(order), offsets.max() + 1))
-        band[rows[upper], offsets[upper]] = system.data[upper]
-        band[:, 0] += diagonal[order]
-        solve = band_solver(band)
-        return lambda rhs: solve(rhs[order])[places]
+        """By conjugate gradients, until they first prove slower than a factor."""
+        own = self._squares @ inverse_root(mixture) ** 2
+        factored = cache(lambda: self._factoring.newton(mixture, diagonal))
+
+        def allowances() -> Iterator[int]:
+            yield FIRST_TRY
+            steps = self._factoring.work / (STEP_WORK * self.matrix.nnz)
+            if steps > FIRST_TRY:
+                yield int(min(steps, MAX_CONJUGATE_STEPS))
+
+        def solve(rhs: Floats) -> Floats:
+            if not np.isfinite(rhs).all():
+                return singular(rhs)
+            for steps in () if self.stiff else allowances():
+                step = conjugate_solver(self, mixture, diagonal, own, steps)(rhs)
+                if np.isfinite(step[0]):
+                    return step
+            self.stiff = self._factoring.work < np.inf
+            return factored()(rhs) if self.stiff else singular(rhs)
+
+        return solve
 
     @cached_property
-    def _band_order(self) -> Ints | None:
-        """The order of the rows that keeps the Newton system's factor narrow, if that is cheap."""
-        budget = CONJUGATE_PRODUCTS * self.matrix.nnz
-        overlaps = np.bincount(self.matrix.indices).astype(np.float64)
-        if overlaps @ overlaps > max(budget, CHEAP_FACTOR) / FACTOR_SPEEDUP:
-            return None
-        pattern = self.matrix.astype(bool)
-        pattern = pattern @ pattern.T
-        order = scipy.sparse.csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True)
-        places = np.argsort(order)
-        furthest = np.maximum.reduceat(places[pattern.indices], pattern.indptr[:-1])
-        work = len(order) * float((furthest - places).max()) ** 2
-        return order if work <= max(FACTOR_SPEEDUP * budget, CHEAP_FACTOR) else None
+    def _squares(self) -> Any:
+        return self.matrix.power(2)
+
+    @cached_property
+    def _factoring(self) -> Factoring:
+        return cheapest_factoring(self.matrix)
 
     def take(self, rows: Ints) -> "Sparse":
-        return Sparse(self.matrix[rows], self.entropies[rows])
+        return Sparse(self.matrix[rows], self.entropies[rows], self.stiff)
 
     def toarray(self) -> Floats:
         return self.matrix.toarray()
