@@ -129,7 +129,8 @@ class Nest:
         pairs = list(itertools.pairwise(SIZES))
         # Large boxes are dear in several dimensions, and needless for integrals that converge.
         if depth > 1 and reading(pairs[2][1])[0] < 0.5:
-            pairs = [pairs[2], pairs[1], pairs[0], pairs[3]]
+            # An ordered prior is later asked about points far out, so it keeps some room.
+            pairs = pairs[::-1] if len(self.lines) == depth else [*pairs[2::-1], pairs[3]]
         best = next((pair for pair in pairs if change(pair) < 10 * floor), None)
         best = best or min(pairs, key=change)
         return replace(self, size=best[0]), reading(best[0]), max(change(best), floor)

@@ -150,7 +150,7 @@ class JointPrior(Prior):
         )
 
     def _widened(self, points: Any) -> Floats:
-        """Points in float64. One that float32's rounding has put just outside is put on the edge."""
+        """Points in float64. One that float32 has rounded to just outside is put on the edge."""
         wide, space = points.astype(np.float64), self.space
         if points.dtype == np.float32:
             with np.errstate(over="ignore"):

@@ -11,13 +11,13 @@ from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV, TO_POWERS, Piecewise
 from channels.arrays import Floats
 
-# A panel still unresolved after this many halvings holds a singularity, and is left to the function.
+# A panel unresolved after this many halvings holds a singularity, and is left to the function.
 MAX_HALVINGS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """Panels in θ, or with an `axis` in its coordinate and continued straight; NaN if unresolved."""
+    """Panels in θ, or in an `axis`'s coordinate and continued straight; NaN if unresolved."""
 
     body: Piecewise
     axis: Axis | None
@@ -31,7 +31,7 @@ class Shortcut:
         tolerance: float,
         most: int,
     ) -> Self:
-        """Interpolate between `ends` in u, or over a whole bounded range, in about `most` points."""
+        """Interpolate between `ends` in u, or over a bounded range, in about `most` points."""
         edges = np.array([axis.lower, axis.upper]) if ends is None else pieces.doubling(*ends)
         panels, kept = pieces.between(edges), []
         for halvings in range(MAX_HALVINGS + 1):

@@ -10,7 +10,7 @@ import numpy as np
 
 from capacity.priors.axis import Axis
 from capacity.priors.checks import require_continuous, require_one_parameter
-from capacity.priors.limit import datasets
+from capacity.priors.limit import datasets, edges
 from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, SMOOTH_STEP, ImproperPosterior, log_gain
 from capacity.priors.limit.table import Table
 from capacity.priors.prior import Prior
@@ -43,14 +43,15 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
     axis, regular = Axis.of(space.lower[0], space.upper[0]), not irregularity(model)
     log_start = _read_start(start, model, axis)
 
+    has_small_rule = regular and _has_small_rule(model, axis.pivot)
+
     def data(theta: float, width: float) -> datasets.Datasets:
-        point = np.array([[theta]])
         if regular and (exact := datasets.sufficient(model, theta, k)):
             return exact
-        if regular and model.rule(point).nodes.shape[1] <= MAX_NODES:
+        if has_small_rule:
             return datasets.from_rule(model, theta, k, width, seed)
-        if not regular and k >= POISSON_FROM and model.breaks(point) is not None:
-            return datasets.arrivals(model, theta, k, width, seed)
+        if not regular and k >= POISSON_FROM and edges.has_edges(model, theta):
+            return edges.arrivals(model, theta, k, width, seed)
         if k > MAX_DRAWN:
             raise ValueError(
                 f"k={k} is past the limit of {MAX_DRAWN} for a model whose data sets must be drawn "
@@ -96,6 +97,14 @@ def posterior_width(model: Model, theta: float, k: float) -> float:
     distances = k * squared_hellinger(model, np.full((len(steps), 1), theta), others[:, None])
     distances = np.fmax.accumulate(np.fmax(distances[::-1], np.finfo(float).tiny))
     return float(np.exp(np.interp(0, np.log(distances), np.log(steps[::-1]))))
+
+
+def _has_small_rule(model: Model, theta: float) -> bool:
+    try:
+        return model.rule(np.array([[theta]])).nodes.shape[1] <= MAX_NODES
+    except ValueError:
+        # An outcome of many numbers has no rule at all.
+        return False
 
 
 def _read_start(start: Any, model: Model, axis: Axis) -> Callable[[Floats], Floats]:

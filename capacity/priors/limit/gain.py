@@ -15,7 +15,8 @@ SMOOTH_STEP = 0.12
 # A likelihood with jumps needs a finer one, in the golden ratio to the outcomes' cells so that the
 # rule's errors cancel over them.
 JUMPY_STEP = CELL * (math.sqrt(5) - 1) / 2
-# The likelihood is taken as flat within this share of the posterior's width.
+# The likelihood is taken as flat within this share of the posterior's width, or for sampled data
+# within 30 times as much.
 INNERMOST = 1e-4
 NODES_AT_ONCE = 48
 # The rule stops where a block of nodes adds less than this share.
@@ -40,14 +41,20 @@ def log_gain(
 ) -> Floats:
     """E log π*(θ | data) for each batch, where the posterior is about `width` wide."""
     ends = space.lower[0], space.upper[0]
-    innermost = INNERMOST * min(width, theta - ends[0], ends[1] - theta)
-    log_total = np.full(len(data.weights), -np.inf)
+    innermost = (INNERMOST if data.controls is None else 30 * INNERMOST) * min(
+        width, theta - ends[0], ends[1] - theta
+    )
+    # θ itself stands for the geometric series of nodes inside the first one on each side.
+    own = log_start(np.array([[theta]])).item()
+    log_total = np.full(len(data.weights), own + math.log(2 * innermost * step / math.expm1(step)))
     for end in ends:
         for t, log_weights in _blocks(theta, end, innermost, width, step):
-            logs = data.log_ratios(t) + (log_weights + log_start(t[:, None]))
-            top = np.fmax.reduce(logs, axis=1, initial=-1e300)
-            logs = np.fmax(logs - top[:, None], -100)
-            block = top + np.log(np.exp(logs).sum(axis=1))
+            logs = data.log_ratios(t)
+            logs += (log_weights + log_start(t[:, None])).astype(logs.dtype)
+            top = np.fmax.reduce(logs, axis=1, initial=-1e30)
+            logs -= top[:, None]
+            # Exponentials that underflow are slow, and add nothing.
+            block = top + np.log(np.exp(np.fmax(logs, -60, out=logs), out=logs).sum(axis=1))
             log_total = np.logaddexp(log_total, block)
             if abs(t[0] - theta) > width and data.weights @ np.exp(block - log_total) < NEGLIGIBLE:
                 break
@@ -58,7 +65,7 @@ def log_gain(
                     f"diverges towards {end:g}, so f_k does not exist. Raise k, bound the range, "
                     "or give a proper start."
                 )
-    gains = log_start(np.array([[theta]])) - log_total
+    gains = own - log_total
     if data.controls is None:
         return np.full(BATCHES, data.weights @ gains)
     design = np.column_stack([np.ones(len(gains)), data.controls])
@@ -80,7 +87,5 @@ def _blocks(
         t = np.where(v < 0, theta + (end - theta) * near, end - (end - theta) * far)
         t, log_weights = t[t != end], np.log(room * near * far)[t != end]
     log_weights = log_weights + math.log(step)
-    # The first node stands for the geometric series of those before it.
-    log_weights[0] -= math.log(-math.expm1(-step))
     for start in range(0, len(t), NODES_AT_ONCE):
         yield t[start : start + NODES_AT_ONCE], log_weights[start : start + NODES_AT_ONCE]

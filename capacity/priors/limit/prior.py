@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.limit import datasets
-from capacity.priors.limit.gain import JUMPY_STEP, log_gain
+from capacity.priors.limit import datasets, edges
+from capacity.priors.limit.function import posterior_width
+from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, log_gain
 from capacity.priors.limit.rate import FINENESS, Rate
 from capacity.priors.limit.table import Table
 from capacity.priors.scalar import ScalarPrior
@@ -20,7 +21,9 @@ TOLERANCE = 1e-6
 SHAPE_KNOTS = np.array([-5.0, -1.7, 0.1, 1.9, 5.0])
 SHAPE_TOLERANCE, MOST_KNOTS = 1e-3, 40
 # Where whole data sets must be drawn, they have this many observations.
-DRAWN = 64
+DRAWN = 256
+# They are clear of the boundary layer this many posterior widths from an end.
+CLEAR = 4
 
 
 def limit_prior(model: Model, seed: int) -> ScalarPrior:
@@ -46,34 +49,31 @@ def _shaped(rate: Rate, shape: Table, points: Floats) -> Floats:
 
 def _shape(rate: Rate, seed: int) -> Table | None:
     """E log of the posterior density at θ, in units of its width; None if that is constant."""
-    model = rate.model
-    # A regular model's posterior is normal at every θ, and one lone edge has one shape too.
-    if rate.regular or _has_one_edge(model):
+    model, points = rate.model, probes(rate.model.space, 9)[:, 0]
+    # A regular model's posterior is normal at every θ.
+    if rate.regular:
+        return None
+    has_edges = edges.has_edges(model, points[0])
+    # So too has the posterior one shape where the data bound θ from one side only.
+    steps = zip(points, rate.step(points)[0], strict=True)
+    if has_edges and all(len(edges.moving_sides(model, *each)) == 1 for each in steps):
         return None
 
     def batches(theta: float) -> Floats:
-        point = np.array([theta])
-        if model.breaks(point[:, None]) is None:
-            width = rate.step(point, DRAWN ** (-1 / rate.exponent))[0].item()
-            data = datasets.drawn(model, theta, DRAWN, seed)
+        if has_edges:
+            width, distance = map(np.ndarray.item, rate.step(np.array([theta])))
+            data = edges.arrivals(model, theta, 1 / distance, width, seed)
         else:
-            width, distance = map(np.ndarray.item, rate.step(point))
-            data = datasets.arrivals(model, theta, 1 / distance, width, seed)
+            width = posterior_width(model, theta, DRAWN)
+            if not model.space.contains(theta + CLEAR * np.array([[-width], [width]])).all():
+                return np.full(BATCHES, np.nan)
+            data = datasets.drawn(model, theta, DRAWN, seed)
         step = JUMPY_STEP / rate.exponent
         return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
 
     table = Table.of(rate.axis, batches, SHAPE_KNOTS, SHAPE_TOLERANCE, MOST_KNOTS)
-    # Values that differ by no more than their errors, as a location family's do, are one value.
+    # Values that differ by much less than their errors, as a location family's do, are one value.
     return None if np.ptp(table.values) < SHAPE_TOLERANCE / 10 else table
-
-
-def _has_one_edge(model: Model) -> bool:
-    """Whether only one end of the support moves, and nothing inside it."""
-    breaks = model.breaks(probes(model.space, 64))
-    if breaks is None:
-        return False
-    moving = (breaks != breaks[0]).any(axis=0)
-    return moving.sum() == 1 and not moving[1:-1].any()
 
 
 def _flat(points: Floats) -> Floats:

@@ -25,6 +25,8 @@ GRAIN = 2.0**26
 FEWEST_GRAINS = 256
 # The longest step, as a share of the model's scale, that still shows the limit.
 COARSEST = 0.03
+# Towards an end, a smaller distance is lost among the rounding errors of the densities.
+FAINTEST = 1e-23
 # The exponent may differ this much between points before it counts as varying.
 SAME_EXPONENT = 0.05
 MAX_ITERATIONS = 30
@@ -100,6 +102,7 @@ class Rate:
         step, distance = self.step(theta, fineness)
         # Where floating point has no step short enough, the distance is not near its limit.
         distance[distance ** (1 / self.exponent) > COARSEST] = np.nan
+        distance[(distance < FAINTEST) & (abs(self.axis.stretch(theta)) > 8)] = np.nan
         if not self.regular:
             # Richardson's step from k to k/2^α removes the h² that the smooth part adds.
             distance = distance - self.distance(theta, 2 * step) / 4

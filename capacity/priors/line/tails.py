@@ -177,7 +177,7 @@ def continuation(curve: Piecewise, axis: Axis, side: int, extent: Extent, tolera
     else:
         error += abs(outer) / step**2
     finite_end = math.isfinite(axis.upper if side > 0 else axis.lower)
-    if finite_end and rate <= 0 and abs(slope) <= 3 * (error + tolerance) < 1e-2:
+    if finite_end and rate <= 0 and abs(slope) <= 3 * error + 1e3 * tolerance < 0.03:
         # The density has a limit at this end, which a slope of rounding size would deny it.
         slope = 0.0
     secant = (rows[-1, -1] - rows[-1, -2]) / widest
