@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from channels.arrays import Floats, Ints
+from channels.arrays import Bools, Floats, Ints
 from channels.calculus.differences import differentiate
-from channels.calculus.limits import USABLE, Approach, approach, distance_to_end, ladder
+from channels.calculus.limits import CLEAN, USABLE, Approach, approach, distance_to_end, ladder
 from channels.calculus.probes import extent, once_per_model
 from channels.model import Model, WeightedScores
 
@@ -19,6 +19,8 @@ from channels.model import Model, WeightedScores
 BLOCK = 2**19
 # Within this share of the range from an end, a formula may have cancelled away its digits.
 NEAR_END = 1e-2
+# Over this share of the range, a smooth quantity is a parabola to within rounding.
+PLAIN_STEP = 1e-6
 # A point where the formulas fail has a limit only if they hold this close by.
 BESIDE = 1e-3
 # The direct value at an end is kept where the limit confirms it to this many nats.
@@ -78,9 +80,9 @@ def log_root_det_fisher_and_gradient(model: Model, points: Floats) -> tuple[Floa
 
 
 def condense(terms: WeightedScores) -> WeightedScores:
-    """The same information in no more terms than there are parameters."""
+    """The same information in as many terms as there are parameters."""
     _, m, d = terms.scores.shape
-    if m <= d:
+    if m == d:
         return terms
     factor, log_scales = triangulate(terms)
     top = np.nan_to_num(log_scales.max(axis=1, keepdims=True), posinf=0)
@@ -159,8 +161,21 @@ def _direct(
 
 
 @once_per_model
-def _end(model: Model, read: Reading, end: float) -> Approach:
-    return approach(partial(_direct, model, read), model.space, np.array([[end]]))
+def _end(model: Model, read: Reading, end: float) -> Approach | None:
+    point = np.array([[end]])
+    if _is_plain(model, point)[0]:
+        return None
+    return approach(partial(_direct, model, read), model.space, point)
+
+
+def _is_plain(model: Model, points: Floats) -> Bools:
+    """Which points on ends merely cut the range short: the formulas run smoothly up to them."""
+    plain = np.isfinite(points).all(axis=1)
+    if plain.any():
+        beside = ladder(model.space, points[plain], PLAIN_STEP * np.arange(4))[0]
+        logs = _direct(model, _determinant, beside.reshape(-1, points.shape[1]))[0].reshape(-1, 4)
+        plain[plain] = np.abs(np.diff(logs, 3)[:, 0]) < CLEAN
+    return plain
 
 
 def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Floats]:
@@ -192,10 +207,11 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
                 # Far along an infinite range a ladder is dear, and only mends what has failed.
                 suspect = np.isfinite(end) | np.isnan(logs).any(axis=1, keepdims=True)
                 near = np.flatnonzero((distance <= NEAR_END * reach) & suspect)
-                if len(near):
-                    replace(near, _end(model, read, end), distance[near])
-        pending = np.flatnonzero(on_end | np.isnan(logs).any(axis=1))
-        pending = pending[~on_end[pending]] if d == 1 else pending
+                if len(near) and (fit := _end(model, read, end)) is not None:
+                    replace(near, fit, distance[near])
+        wanting = np.isnan(logs).any(axis=1)
+        wanting[on_end] = d > 1 and ~_is_plain(model, points[on_end])
+        pending = np.flatnonzero(wanting)
         if len(pending):
             # Where the formulas fail all around, a probability has rounded to 0 or 1 for good.
             beside = ladder(space, points[pending], np.array([BESIDE]))[0][:, 0]

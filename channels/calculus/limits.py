@@ -134,6 +134,8 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     final = logs[point, component, innermost]
     slope = np.round((logs[point, component, innermost - 1] - final) / np.log(2), 1)
     fitted = error < USABLE
+    # Values that give out far from a finite point say nothing about it.
+    final[(innermost < 2 * WINDOW) & np.isfinite(points).all(axis=1, keepdims=True)] = np.nan
     polynomial[~fitted] = 0
     polynomial[..., 0] += np.where(fitted, 0, np.where(vanishes, -np.inf, final))
     holds_to_the_end = last[..., 0] + WINDOW + 2 >= real.sum(axis=1, keepdims=True)

@@ -82,7 +82,9 @@ def clean(log_values: Floats) -> Floats:
     return np.where(log_values < np.inf, log_values, -np.inf)
 
 
-def refine(integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: int = 0) -> Panels:
+def refine(
+    integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: int, absolute: float
+) -> Panels:
     """Panels for all pieces. Integrals marked `thorough` are searched for further modes."""
     piece = np.arange(len(pieces.owner))
     low, depth = np.zeros(len(piece)), np.zeros(len(piece), dtype=np.int64)
@@ -103,7 +105,7 @@ def refine(integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: i
         spent += np.bincount(owner, minlength=len(spent))
 
         allowed = RELATIVE * mass + (masses * rounding).sum(axis=1)
-        rough = (error > allowed) & (log_error > peak[owner] + np.log(ABSOLUTE))
+        rough = (error > allowed) & (log_error > peak[owner] + np.log(absolute))
         # A kink spoils one part of a split panel. Rounding spoils all, and splitting is no help.
         everywhere = np.bincount(parent, ~rough)[parent] == 0
         noisy = everywhere & (error < pieces.noise * mass) & (error > inherited / 8 * mass)

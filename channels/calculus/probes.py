@@ -10,6 +10,8 @@ from channels.arrays import Floats
 from channels.space import Space
 
 Result = TypeVar("Result")
+# The attribute under which an object keeps what has been found out about it.
+KNOWN = "_known"
 
 
 def probes(space: Space, count: int) -> Floats:
@@ -55,7 +57,7 @@ def once_per_model(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.wraps(function)
     def remembered(model: Any, *arguments: Any) -> Any:
-        known = vars(model).setdefault("_known", {})
+        known = vars(model).setdefault(KNOWN, {})
         key = (function.__name__, *arguments)
         if key not in known:
             known[key] = function(model, *arguments)

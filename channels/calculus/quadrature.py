@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -11,7 +11,7 @@ from channels.arrays import Bools, Floats, Ints
 from channels.calculus.kinks import find_kinks
 from channels.calculus.lattice import Lattice
 from channels.calculus.line import Line
-from channels.calculus.panels import Integrand, clean, pack, refine
+from channels.calculus.panels import ABSOLUTE, Integrand, clean, pack, refine
 from channels.model import Rule, WeightedScores
 
 # The two-point Gauss-Laguerre rule, exact for a power of a distance times a cubic in its log.
@@ -51,6 +51,7 @@ class Quadrature:
         moving: Bools | bool = False,
         thorough: Bools | bool = False,
         least_depth: int = 0,
+        absolute: float = ABSOLUTE,
     ) -> None:
         self.integrand, self.breaks, self.count = integrand, breaks, len(breaks)
         thorough = np.broadcast_to(thorough, self.count)
@@ -59,7 +60,9 @@ class Quadrature:
             self.pieces = Lattice(breaks)
         else:
             self.pieces = Line(integrand, breaks, np.broadcast_to(moving, breaks.shape), thorough)
-        self.panels = refine(integrand, self.pieces, thorough, 0 if discrete else least_depth)
+        self.panels = refine(
+            integrand, self.pieces, thorough, 0 if discrete else least_depth, absolute
+        )
         self.owner = self.pieces.owner[self.panels.piece]
         self.log_masses = self.panels.log_values + np.log(self.panels.weights)
         top = self.log_masses.max(axis=1)
@@ -68,11 +71,9 @@ class Quadrature:
         self.kept = top > peak[self.owner] + self.pieces.negligible[self.panels.piece]
 
     @classmethod
-    def around_kinks(
-        cls, integrand: Integrand, breaks: Floats, *, thorough: Bools | bool = False, depth: int = 0
-    ) -> "Quadrature":
+    def around_kinks(cls, integrand: Integrand, breaks: Floats, **options: Any) -> "Quadrature":
         """The quadrature on the line, with the integrand's own breaks added to those given."""
-        result = cls(integrand, breaks, thorough=thorough, least_depth=depth)
+        result = cls(integrand, breaks, **options)
         for _ in range(KINK_PASSES):
             at = result.panels.suspicious
             if not at.any():
@@ -81,7 +82,7 @@ class Quadrature:
             if np.isnan(kinks).all():
                 break
             breaks = with_breaks(breaks, kinks)
-            result = cls(integrand, breaks, thorough=thorough, least_depth=depth)
+            result = cls(integrand, breaks, **options)
         return result
 
     @cached_property

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 # How many functions and containers deep the search goes.
-DEPTH = 6
+DEPTH = 8
 # Longer containers hold data, not arrays.
 LONGEST = 1000
 LIBRARIES = frozenset(
@@ -85,7 +85,9 @@ def names_used(code: types.CodeType) -> set[str]:
 
 
 def _from_library(value: Any) -> bool:
-    return (value.__module__ or "").partition(".")[0] in LIBRARIES
+    """Our own local functions are not: they close over the user's."""
+    library = (value.__module__ or "").partition(".")[0]
+    return library in LIBRARIES and not (library == "channels" and "<locals>" in value.__qualname__)
 
 
 def _function(old: types.FunctionType, inner: Callable[[Any], Any]) -> types.FunctionType:

@@ -62,8 +62,9 @@ def by_position(
         signature.bind(*[0] * leading, **dict.fromkeys(space.names, 0))
     except TypeError as error:
         kinds = [parameter.kind for parameter in signature.parameters.values()]
-        nameless = {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}
-        if nameless & set(kinds[leading:]) or (as_vector and len(kinds) == space.dimension):
+        nameless = inspect.Parameter.POSITIONAL_ONLY in kinds[leading:]
+        nameless |= inspect.Parameter.VAR_POSITIONAL in kinds
+        if nameless or (as_vector and len(kinds) == space.dimension):
             return function
         if as_vector:
             return lambda *values: function(namespace(values[0]).stack(values))

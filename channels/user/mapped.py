@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, Ints
+from channels.arrays import Bools, Floats, Ints
 from channels.calculus.hellinger import squared_hellinger
+from channels.calculus.probes import KNOWN, once_per_model
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
 from channels.user.base import UserModel, constructor, pulled_back, require_model, score_in
@@ -35,6 +36,7 @@ class Arguments:
     def only(self, observation: int) -> "Arguments":
         """The arguments of one observation."""
         one, rows = copy.copy(self), slice(observation, observation + 1)
+        vars(one).pop(KNOWN, None)
         one.index, one.count = self.index[rows], 1
         one.surveyed, one.varies = self.surveyed[:, rows], self.varies[rows]
         return one
@@ -62,13 +64,23 @@ class Arguments:
                 )
         return clipped
 
+    @once_per_model
+    def varies_along(self, *axes: int) -> Bools:
+        """Which arguments depend on these parameters, (count, a)."""
+        if len(axes) == self.points.shape[1]:
+            return self.varies
+        moved = self.points.copy()
+        moved[:, axes] = np.roll(moved[:, axes], 1, axis=0)
+        return (self(moved).reshape(self.surveyed.shape) != self.surveyed).any(axis=0)
+
     def jacobian(self, theta: Floats, axes: Sequence[int]) -> tuple[list[int], Floats]:
         """The axes of the other space that move, and their derivatives (n · count, a′, d)."""
         slopes = self.function.slopes(theta, axes, weights=self.weights)
         slopes = slopes[:, self.index].reshape(-1, self.target.dimension, len(axes))
         # An argument fixed at infinity, as an open end of truncnorm is, has no finite differences.
-        slopes[np.isnan(slopes) & ~np.tile(self.varies, (len(theta), 1))[..., None]] = 0
-        moving = np.flatnonzero(self.varies.any(axis=0) | slopes.any(axis=(0, 2))).tolist() or [0]
+        varies = self.varies_along(*axes)
+        slopes[np.isnan(slopes) & ~np.tile(varies, (len(theta), 1))[..., None]] = 0
+        moving = np.flatnonzero(varies.any(axis=0) | slopes.any(axis=(0, 2))).tolist() or [0]
         return moving, slopes[:, moving]
 
     def weighted_scores(self, model: Model, theta: Floats, axes: Sequence[int]) -> WeightedScores:
@@ -76,7 +88,7 @@ class Arguments:
         points, (moving, jacobian) = self(theta), self.jacobian(theta, axes)
         scores, log_weights = pulled_back(model, points, moving, jacobian)
         # On an end of its own range the model has only a limit, and that depends on the path.
-        varies = np.tile(self.varies, (len(theta), 1))
+        varies = np.tile(self.varies_along(*axes), (len(theta), 1))
         on_end = ((points == self.target.lower) | (points == self.target.upper)) & varies
         failed = (on_end.any(axis=1) | ~varies.any(axis=1))[:, None] & (
             ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)

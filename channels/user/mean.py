@@ -17,6 +17,7 @@ from channels.space import Space
 from channels.user.base import MAX_NODES, UserModel, constructor
 from channels.user.compiled import Compiled
 from channels.user.map import Map
+from channels.user.mapped import Arguments, Mapped
 
 # Gauss-Hermite nodes for each prediction: as many as are useful, and the fewest that will do.
 MOST_NODES, FEWEST_NODES = 96, 8
@@ -149,6 +150,15 @@ class MeanModel(UserModel):
         return WeightedScores(
             self.whitened_jacobian(theta, axes), np.zeros((len(theta), self.size))
         )
+
+    def components(self) -> list[Model] | None:
+        if self.root.ndim > 1 or not self.event_shape:
+            return None
+        line = Space.of({"mean": (-np.inf, np.inf)})
+        means = Arguments(self.function, line, np.arange(self.size)[:, None])
+        return [
+            Mapped(Normal((-np.inf, np.inf), sd), means.only(j)) for j, sd in enumerate(self.root)
+        ]
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
         return -np.expm1(-(self.whiten(self.function(a) - self.function(b)) ** 2).sum(axis=1) / 8)

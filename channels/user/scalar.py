@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
+from channels.calculus.panels import ABSOLUTE
 from channels.calculus.probes import extent, once_per_model, probes
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.regularity import moves
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
+from channels.space import Space
 from channels.user.base import UserModel
 
 # A law may miss one by this much. Constants rounded to float32 and JAX's betaln cost up to 1e-6.
@@ -41,6 +43,8 @@ class Scalar(UserModel):
     # Whether those are all the integers of the support.
     consecutive = False
     label = "The density"
+    # The share of the mass below which panels resolve nothing.
+    absolute = ABSOLUTE
 
     def finite_outcomes(self) -> Floats | None:
         return self.listed
@@ -59,7 +63,9 @@ class Scalar(UserModel):
         def run(breaks: Floats, thorough: Bools) -> Quadrature:
             if self.discrete:
                 return Quadrature(integrand, breaks, discrete=True, thorough=thorough)
-            return Quadrature.around_kinks(integrand, breaks, thorough=thorough, depth=depth)
+            return Quadrature.around_kinks(
+                integrand, breaks, thorough=thorough, least_depth=depth, absolute=self.absolute
+            )
 
         result = run(self.support(theta), np.zeros(len(theta), dtype=bool))
         short = np.exp(result.log_total) < 1 - MISSING - np.minimum(result.error, MOST_EXCUSED)
@@ -158,7 +164,9 @@ class Scalar(UserModel):
         moving = np.zeros((len(theta), 2), dtype=bool)
         if not self.discrete and (moving := self.moving(theta, axes, quadrature.breaks)).any():
             integrand, breaks = quadrature.integrand, quadrature.breaks
-            quadrature = Quadrature(integrand, breaks, moving=moving, thorough=short)
+            quadrature = Quadrature(
+                integrand, breaks, moving=moving, thorough=short, absolute=self.absolute
+            )
         fine = self.normalized(quadrature.log_total, quadrature.error)
         scores, log_weights = quadrature.weighted_scores(score)
         log_weights = log_weights - quadrature.log_total[:, None]
@@ -176,14 +184,19 @@ class Scalar(UserModel):
 
     def moving(self, theta: Floats, axes: Sequence[int], breaks: Floats) -> Bools:
         """Which of the points' breaks move along these axes."""
-        space, slant = self.space, np.zeros(theta.shape[1])
-        slant[list(axes)] = NUDGE * np.linspace(1, np.euler_gamma, len(axes))
-        inward = np.where(space.upper - theta >= theta - space.lower, slant, -slant)
-        moved = theta + inward * extent(space, theta)
+        moved = nudged(self.space, theta, axes)
         if breaks.shape[1] == 2:
             return moves(breaks, self.support(moved))
         others = self.integrate(moved)[0].breaks
         return np.all([moves(breaks, column[:, None]) for column in others.T], axis=0)
+
+
+def nudged(space: Space, theta: Floats, axes: Sequence[int]) -> Floats:
+    """The points moved a little along all these axes, toward the side with more room."""
+    slant = np.zeros(space.dimension)
+    slant[list(axes)] = NUDGE * np.linspace(1, np.euler_gamma, len(axes))
+    inward = np.where(space.upper - theta >= theta - space.lower, slant, -slant)
+    return theta + inward * extent(space, theta)
 
 
 def blocks(theta: Floats) -> list[Floats]:
