@@ -1,0 +1,119 @@
+"""A finite channel whose outcomes are sampled data sets, which act as quadrature nodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from channels.arrays import Floats, Ints
+from channels.forms.algebra import full_solver, gram
+from channels.forms.form import Solver, dots, inverse_root, surprise, unstarved
+from channels.sampled.kernels import batches, scaled
+from channels.sampled.sampler import Sampler, Visit
+
+# Added to the diagonal of a regression on likelihood ratios, as a share of it. Without it the
+# coefficients grow until a few data sets far in the tails make up the whole error.
+RIDGE = 1e-3
+# Steps toward rows that sum to one, and the most that they change a data set's log weight.
+CALIBRATIONS, MOST_TILT = 6, 2.0
+# Entries below this share of their data set's largest are dropped, as their products are slow.
+NEGLIGIBLE = 1e-30
+
+
+class Block(NamedTuple):
+    """The columns of one tile's data sets, cut down to the rows that reach them."""
+
+    rows: Ints
+    values: Floats
+
+
+class Tiled:
+    """Blocks side by side. A row may be a mixture of inputs, whose mean entropy it then has."""
+
+    def __init__(self, blocks: list[Block], entropies: Floats) -> None:
+        self.blocks, self.entropies = blocks, entropies
+        self.ends = np.cumsum([block.values.shape[1] for block in blocks])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.entropies), int(self.ends[-1])
+
+    def beside(self, values: Floats) -> "zip[tuple[Block, Floats]]":
+        """Each block with its part of a vector over the outcomes."""
+        return zip(self.blocks, np.split(values, self.ends[:-1]), strict=True)
+
+    def mix(self, weights: Floats) -> Floats:
+        return np.concatenate([weights[rows] @ values for rows, values in self.blocks])
+
+    def expect(self, values: Floats) -> Floats:
+        means = np.zeros(self.shape[:1] + values.shape[1:])
+        for block, part in self.beside(values):
+            means[block.rows] += block.values @ part
+        return means
+
+    def divergence(self, mixture: Floats) -> Floats:
+        return unstarved(self.expect(surprise(mixture)) - self.entropies)
+
+    def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
+        system = np.diag(diagonal)
+        for (rows, values), scale in self.beside(inverse_root(mixture)):
+            system[np.ix_(rows, rows)] += gram(values * scale)
+        return full_solver(system)
+
+    def regression(self) -> Solver:
+        """The map from b to x in W Wᵀ x = b, with a ridge."""
+        squares = np.zeros(self.shape[0])
+        for rows, values in self.blocks:
+            squares[rows] += dots(values, values)
+        # A row that no data set came near gets the ridge of a typical one.
+        ridge = RIDGE * np.maximum(squares, np.median(squares))
+        return self.newton(np.ones(self.shape[1]), ridge)
+
+    def tosparse(self) -> scipy.sparse.csr_array:
+        parts = []
+        for rows, values in self.blocks:
+            entries = scipy.sparse.coo_array(values)
+            where = rows[entries.row], entries.col
+            parts.append(scipy.sparse.coo_array((entries.data, where), (self.shape[0], values.shape[1])))
+        return scipy.sparse.hstack(parts, format="csr")
+
+    def toarray(self) -> Floats:
+        return self.tosparse().toarray()
+
+
+def ratios(visit: Visit, expected: Floats) -> tuple[Floats, Floats]:
+    """log r and r = p/m, (data sets, θ), where m has the `expected` number of each θ's data sets.
+
+    Summed over all tiles, r·f estimates the mean of f under each θ without bias.
+    """
+    shares = expected[visit.rows]
+    logs, values = scaled(np.vstack([*batches(*visit[1:])]), shares)
+    mixture = (values @ shares)[:, None]
+    return logs - np.log(mixture), np.where(values < NEGLIGIBLE, 0, values) / mixture
+
+
+def sampled_form(sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: int) -> Tiled:
+    """The channel whose rows are the mixtures `basis` of the sampler's θ, on `size` data sets.
+
+    Data sets are weighted so that rows sum to one, as they truly do. That takes out most of the
+    sampling error, since a divergence is nearly a linear function of the rows.
+    """
+    sizes, expected = sampler.allot(shares, size)
+    masses, terms = [], []
+    for visit in sampler.visits(shares, sizes, "Drawing data sets"):
+        logs, values = ratios(visit, expected)
+        part = basis[:, visit.rows].tocsr()
+        rows = np.flatnonzero(np.diff(part.indptr))
+        masses.append(Block(rows, part[rows] @ values.T))
+        terms.append(Block(rows, part[rows] @ (values * logs).T))
+    form = Tiled(masses, np.zeros(basis.shape[0]))
+    solve, tilt = form.regression(), np.zeros(form.shape[1])
+    for _ in range(CALIBRATIONS):
+        step = form.mix(solve(1 - form.expect(np.exp(tilt))))
+        tilt = np.clip(tilt + step, -MOST_TILT, MOST_TILT)
+    weights = np.exp(tilt)
+    totals = form.expect(weights)
+    means = Tiled(terms, form.entropies).expect(weights) + form.expect(weights * tilt)
+    for (rows, values), part in form.beside(weights):
+        values *= part / totals[rows, None]
+    return Tiled(masses, np.log(totals) - means / totals)
