@@ -13,6 +13,8 @@ from channels.routes.channel import too_large
 from channels.sampled.likelihoods import Likelihood, likelihood
 from channels.sampled.tiles import Tile
 
+# The standard error wanted, in nats.
+DEFAULT_TOL = 0.002
 # The parts of the wanted standard error that quadrature and the end of the reach may each cost.
 QUADRATURE_SHARE = TRUNCATION_SHARE = 0.25
 # Bytes of tables that are kept between passes. The rest are computed again.
@@ -23,7 +25,7 @@ MAX_WORK = 1e12
 
 def reach_for(tol: float) -> float:
     """−log of the affinity past which θ is left out, which then adds half of that to information."""
-    return -np.log(2 * TRUNCATION_SHARE * min(tol, 0.002))
+    return -np.log(2 * TRUNCATION_SHARE * min(tol, DEFAULT_TOL))
 
 
 class Visit(NamedTuple):

@@ -1,0 +1,62 @@
+"""The priors among which a sampled channel's best is sought: mixtures of hat functions.
+
+A weight for every atom would fit the noise of the sample. The best prior has fine structure only
+near an end of the range, a fold or a jump. There the hats are single atoms, and they widen with
+the distance from there.
+"""
+
+import functools
+
+import numpy as np
+import scipy
+
+from channels.arrays import Floats, Ints
+from channels.sampled.grid import Grid
+from channels.sampled.tiles import Layout
+
+# Hats are this many times narrower than their distance from a feature, and than the range.
+GROWTH, LEAST_HATS = 12, 32
+# A dense Newton system of this size takes a fraction of a second.
+MOST_HATS = 1500
+# Crowding that changes by this share over so many steps marks a feature.
+BEND, STEPS = 0.15, 8
+
+
+def hats(grid: Grid, layout: Layout, costs: Floats) -> scipy.sparse.csc_array:
+    """One row for each hat: a prior on the grid's points. `costs` is (constraints, points)."""
+    marks = [*costs.argmin(axis=1), *costs.argmax(axis=1), 0, len(layout.blocks) - 1]
+    if len(grid.axes) == 1:
+        logs = np.log(layout.crowding)
+        marks += list(np.flatnonzero(np.abs(logs[STEPS:] - logs[:-STEPS]) > BEND) + STEPS // 2)
+    features = np.array(np.unravel_index(marks, grid.shape)) // grid.stride
+    sizes = [(size - 1) // grid.stride + 1 for size in grid.shape]
+    coarseness = 1.0
+    while True:
+        knots = [placed(size, own, coarseness) for size, own in zip(sizes, features, strict=True)]
+        if np.prod([len(each) for each in knots]) <= MOST_HATS:
+            break
+        coarseness *= 1.2
+    factors = [along(each, grid.stride, size) for each, size in zip(knots, grid.shape, strict=True)]
+    return scipy.sparse.csc_array(functools.reduce(scipy.sparse.kron, factors))
+
+
+def placed(size: int, features: Ints, coarseness: float) -> Ints:
+    """The atoms of one axis at which hats have their tops."""
+    plain = np.ones(size, dtype=bool)
+    plain[features] = False
+    distance = scipy.ndimage.distance_transform_edt(plain)
+    widths = coarseness * np.minimum(distance / GROWTH, size / LEAST_HATS)
+    widths = np.maximum(widths, max(1, coarseness / GROWTH))
+    passed = np.append(0, np.cumsum(2 / (widths[:-1] + widths[1:])))
+    levels = np.linspace(0, passed[-1], int(np.ceil(passed[-1])) + 1)
+    return np.unique(np.round(np.interp(levels, passed, np.arange(size)))).astype(np.int64)
+
+
+def along(knots: Ints, stride: int, size: int) -> scipy.sparse.csr_array:
+    atoms = np.arange(knots[-1] + 1)
+    padded = np.concatenate([knots[:1], knots, knots[-1:]])
+    values = scipy.interpolate.BSpline.design_matrix(atoms, padded, 1).T.tocoo()
+    shares = values.data / values.sum(axis=1)[values.row]
+    spread = scipy.sparse.csr_array((shares, (values.row, stride * values.col)), (len(knots), size))
+    spread.eliminate_zeros()
+    return spread

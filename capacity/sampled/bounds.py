@@ -1,0 +1,48 @@
+"""From sampled estimates to bounds that hold together with 99% confidence."""
+
+import math
+
+import numpy as np
+import scipy
+
+from channels.arrays import Floats
+from channels.sampled.estimates import Estimate
+
+# The chance that each of the two bounds fails.
+RISK = 0.005
+# An event of chance RARE/n escapes n data sets with chance RISK, and leaves no trace in their spread.
+RARE = -math.log(RISK)
+# A cell may curve this much more than the second differences at its ends show.
+CURVATURE = 1.5
+
+
+def lower_margin(found: Estimate) -> float:
+    """How far below the estimate the information may be. No data set's gain is negative."""
+    usual = -scipy.special.ndtri(RISK) * found.standard_error
+    return math.hypot(usual, RARE * found.value / found.size)
+
+
+def upper_margins(replicates: Floats, near: float) -> Floats:
+    """How far above its estimate each redundancy may be, if `near` data sets look like its own.
+
+    They need not all hold at once. The redundancy is largest at one θ, which does not depend on
+    these data sets, and the largest bound is at least that one's.
+    """
+    count = len(replicates)
+    errors = replicates.std(axis=0, ddof=1) / math.sqrt(count)
+    return np.hypot(-scipy.special.stdtrit(count - 1, RISK) * errors, RARE / near)
+
+
+def between(values: Floats) -> Floats:
+    """How far a smooth function may rise above its values on a grid, in the cells beside each."""
+    rise = np.zeros(values.shape)
+    for axis in range(values.ndim):
+        line = np.moveaxis(values, axis, -1)
+        ends = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
+        bends = np.pad(np.maximum(-np.diff(line, 2), np.finfo(float).eps), ends, mode="edge")
+        bend, step = CURVATURE * np.maximum(bends[..., :-1], bends[..., 1:]), np.diff(line)
+        # The top of a parabola through the cell's ends, above the higher end.
+        top = np.maximum(bend / 2 - np.abs(step), 0) ** 2 / (2 * bend)
+        before, after = np.pad(top * (step > 0), ends), np.pad(top * (step <= 0), ends)
+        rise += np.moveaxis(np.maximum(before[..., :-1], after[..., 1:]), -1, axis)
+    return rise

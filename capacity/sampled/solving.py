@@ -1,0 +1,122 @@
+"""From a model with no exact route to a Solution: fit a prior, then judge it on fresh data sets."""
+
+import numpy as np
+import scipy
+
+from capacity.finite import Costs, Iterate, maximize, one_blas_thread
+from capacity.finite.solver import MAX_ITER
+from capacity.pricing import costs_at
+from capacity.progress import progress
+from capacity.request import Request
+from capacity.results.atoms import AtomicPrior
+from capacity.results.solution import Errors, History, NotConverged, Solution
+from capacity.sampled.basis import hats
+from capacity.sampled.bounds import between, lower_margin, upper_margins
+from capacity.sampled.redundancy import Interpolated
+from capacity.sampled.survey import effort, survey
+from channels.arrays import Floats, frozen
+from channels.sampled.estimates import information
+from channels.sampled.form import sampled_form
+from channels.sampled.grid import MAX_DIMENSION, grid_for
+from channels.sampled.sampler import DEFAULT_TOL, Sampler
+from channels.sampled.tiles import Layout
+
+# Data sets for each hat at the default tolerance, and the fewest.
+PER_HAT, LEAST_PER_HAT = 400, 20
+# The most entries in the fitted matrix, 200 MB, and the nanoseconds that drawing them may take.
+MAX_ENTRIES, WORK = 2.5e7, 2e9
+# The fit's own gap, as a share of the tolerance.
+FIT_SHARE = 0.05
+
+
+def solve_sampled(request: Request) -> Solution:
+    """Maximize the information over priors on a grid, with bounds at 99% confidence together."""
+    model, k, tol = request.model, request.k, request.tol or DEFAULT_TOL
+    if model.space.dimension > MAX_DIMENSION or model.space.simplex:
+        raise ValueError(f"A sampled channel takes a box of up to 3 parameters, not {model.space}.")
+    grid = grid_for(model, k, request.points, tol)
+    theta = grid.theta
+    costs = Costs(np.empty((0, len(theta))), np.empty(0), np.empty(0, dtype=bool))
+    if request.constraints:
+        costs = costs_at(request.constraints, model.space, theta)
+    with one_blas_thread:
+        layout = grid.lay_out(model, k, theta, tol)
+        sampler = Sampler(model, k, theta, layout.tiles, tol, request.seed, progress)
+        basis = hats(grid, layout, costs.values)
+        best = fit(request, sampler, layout, basis, costs)
+        weights = best.weights @ basis
+        found = information(sampler, weights)
+        replicates, near = survey(sampler, layout, weights)
+
+    values, margins = replicates.mean(axis=0), upper_margins(replicates, near)
+    charged = values - best.multipliers @ costs.spending
+    charged += between(charged.reshape(grid.shape)).ravel()
+    if len(best.allowed) < len(best.weights):
+        charged[basis[best.allowed].sum(axis=0) == 0] = -np.inf
+    fixed = sampler.quadrature, sampler.truncation
+    lower = max(found.value - lower_margin(found) - sum(fixed), 0)
+    upper = max(float((charged + margins).max()), found.value) + sum(fixed)
+    spare = upper - lower - sum(fixed)
+    unsolved = float(np.clip(charged.max() - found.value, 0, max(spare - sum(fixed), 0)))
+    fixed = tuple(2 * error * min(1, (upper - lower) / (2 * sum(fixed) or 1)) for error in fixed)
+
+    atoms, index = np.unique(theta[weights > 0], axis=0, return_inverse=True)
+    shares = np.bincount(index, weights[weights > 0])
+    prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
+    solution = Solution(
+        lower=lower,
+        upper=upper,
+        estimate=found.value,
+        standard_error=found.standard_error,
+        prior=prior,
+        guarantee="statistical",
+        converged=best.converged and found.standard_error <= tol,
+        history=History(frozen([lower]), frozen([upper])),
+        errors=Errors(unsolved, *fixed, sampling=max(upper - lower - unsolved - sum(fixed), 0)),
+        route="sampled",
+        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape)),
+        k=k,
+        model=model,
+        multipliers=tuple(best.multipliers.tolist()),
+    )
+    return delivered(solution, tol, f"the fit stopped after {len(best.history.lower)} steps. Raise max_iter")
+
+
+def fit(
+    request: Request, sampler: Sampler, layout: Layout, basis: scipy.sparse.csc_array, costs: Costs
+) -> Iterate:
+    """The best mixture of hats for one sample of data sets."""
+    count = basis.shape[0]
+    # Half of the data sets go evenly to the hats, and half evenly to the distinguishable laws.
+    by_hat: Floats = basis.sum(axis=0)
+    by_law = (by_hat > 0) / layout.crowding
+    shares = by_hat / count + by_law / by_law.sum()
+    reached = [len(np.unique(basis[:, tile.window].indices)) for tile in layout.tiles]
+    held = MAX_ENTRIES / np.average(reached, weights=sampler.masses(shares))
+    size = effort(sampler.tol) * min(PER_HAT * count, WORK / sampler.cost)
+    form = sampled_form(sampler, basis, shares, max(min(size, held), LEAST_PER_HAT * count))
+    priced = costs._replace(values=costs.values @ basis.T) if request.constraints else None
+    gap = FIT_SHARE * min(sampler.tol, DEFAULT_TOL)
+    return maximize(
+        form,
+        lambda lower: gap * float(np.clip(100 * lower, 1e-4, 1)),
+        request.max_iter or MAX_ITER,
+        costs=priced,
+        exact_zeros=True,
+    )
+
+
+def delivered(solution: Solution, tol: float, cause: str) -> Solution:
+    """The solution if it converged; otherwise it is raised, with the cause and the remedy."""
+    if solution.converged:
+        return solution
+    if solution.standard_error > tol:
+        cause = (
+            f"the standard error is {solution.standard_error:.2g} nats, and reaching tol={tol:.3g} "
+            f"takes {(solution.standard_error / tol) ** 2:.2g} times more data sets. Raise tol"
+        )
+    raise NotConverged(
+        f"The {solution.route} route fell short: {cause}. The exception's `solution` holds the "
+        "best result.",
+        solution,
+    )

@@ -1,0 +1,1 @@
+"""Channels of k observations whose outcomes are random data sets."""
