@@ -1,5 +1,6 @@
 """Results that rest on sampling."""
 
+from capacity.sampled.priors import sampled_information, sampled_redundancy
 from capacity.sampled.solving import solve_sampled
 
-__all__ = ["solve_sampled"]
+__all__ = ["sampled_information", "sampled_redundancy", "solve_sampled"]

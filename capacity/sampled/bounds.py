@@ -7,6 +7,7 @@ import scipy
 
 from channels.arrays import Floats
 from channels.sampled.estimates import Estimate
+from channels.sampled.kernels import REPLICATES
 
 # The chance that each of the two bounds fails.
 RISK = 0.005
@@ -22,15 +23,13 @@ def lower_margin(found: Estimate) -> float:
     return math.hypot(usual, RARE * found.value / found.size)
 
 
-def upper_margins(replicates: Floats, near: float) -> Floats:
+def upper_margins(errors: Floats, near: float) -> Floats:
     """How far above its estimate each redundancy may be, if `near` data sets look like its own.
 
     They need not all hold at once. The redundancy is largest at one θ, which does not depend on
     these data sets, and the largest bound is at least that one's.
     """
-    count = len(replicates)
-    errors = replicates.std(axis=0, ddof=1) / math.sqrt(count)
-    return np.hypot(-scipy.special.stdtrit(count - 1, RISK) * errors, RARE / near)
+    return np.hypot(-scipy.special.stdtrit(REPLICATES - 1, RISK) * errors, RARE / near)
 
 
 def between(values: Floats) -> Floats:

@@ -40,15 +40,15 @@ def solve_sampled(request: Request) -> Solution:
     if request.constraints:
         costs = costs_at(request.constraints, model.space, theta)
     with one_blas_thread:
-        layout = grid.lay_out(model, k, theta, tol)
+        layout = grid.lay_out(model, k, tol)
         sampler = Sampler(model, k, theta, layout.tiles, tol, request.seed, progress)
         basis = hats(grid, layout, costs.values)
         best = fit(request, sampler, layout, basis, costs)
         weights = best.weights @ basis
         found = information(sampler, weights)
-        replicates, near = survey(sampler, layout, weights)
+        values, errors, near, trusted = survey(sampler, layout, weights)
 
-    values, margins = replicates.mean(axis=0), upper_margins(replicates, near)
+    margins = upper_margins(errors, near)
     charged = values - best.multipliers @ costs.spending
     charged += between(charged.reshape(grid.shape)).ravel()
     if len(best.allowed) < len(best.weights):
@@ -74,7 +74,7 @@ def solve_sampled(request: Request) -> Solution:
         history=History(frozen([lower]), frozen([upper])),
         errors=Errors(unsolved, *fixed, sampling=max(upper - lower - unsolved - sum(fixed), 0)),
         route="sampled",
-        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape)),
+        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape), trusted),
         k=k,
         model=model,
         multipliers=tuple(best.multipliers.tolist()),

@@ -18,15 +18,22 @@ MOST_EFFORT = 30
 # Of the mixture, this share of the tolerance is spread over the whole grid. Where edges move,
 # atoms alone leave some data sets of the θ between them impossible, and the redundancy infinite.
 COVER = 0.05
+# A prior this many nats thinner than an even one is changed by a thousandth by that trace.
+THIN = 2.0
 # Controls of the regression: for each distinguishable law, and the most.
 DENSITY, MOST_CONTROLS = 3.0, 2500
 
 
 class Survey(NamedTuple):
-    """Independent estimates (replicates, n), and how many data sets look like each θ's own."""
+    """Redundancies and their standard errors, and how many data sets look like each θ's own.
 
-    replicates: Floats
+    Past `trusted` the prior has so little weight nearby that the trace of all θ lowers a value.
+    """
+
+    values: Floats
+    errors: Floats
     near: float
+    trusted: float
 
 
 def effort(tol: float) -> float:
@@ -49,4 +56,6 @@ def survey(sampler: Sampler, layout: Layout, weights: Floats) -> Survey:
         controls = np.flatnonzero(np.arange(len(shares)) * (5**0.5 - 1) / 2 % 1 < shares * count / laws)
     cover = COVER * min(sampler.tol, DEFAULT_TOL)
     mixture = (1 - cover) * weights + cover * shares / laws
-    return Survey(redundancies(sampler, mixture, shares, controls, size), size / laws)
+    replicates = redundancies(sampler, mixture, shares, controls, size)
+    errors = replicates.std(axis=0, ddof=1) / np.sqrt(len(replicates))
+    return Survey(replicates.mean(axis=0), errors, size / laws, float(np.log(laws)) + THIN)

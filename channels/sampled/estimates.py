@@ -7,8 +7,8 @@ import numpy as np
 
 from channels.arrays import Floats, Ints
 from channels.sampled.form import Block, Tiled, ratios
-from channels.sampled.kernels import REPLICATES, divergences, gains, has_accelerator, total
-from channels.sampled.sampler import MAX_WORK, Sampler
+from channels.sampled.kernels import REPLICATES, divergences, gains, total
+from channels.sampled.sampler import Sampler, most_work
 
 # The first look at an information takes this many data sets, which makes its mean normal.
 FIRST, LEAST = 2**13, 2**10
@@ -16,8 +16,6 @@ FIRST, LEAST = 2**13, 2**10
 FIRST_WORK = 2e9
 # The next look aims at this share of the wanted error, so that a third is seldom needed.
 AIM = 0.85
-# How many times more work an accelerator is trusted with.
-ACCELERATION = 100
 # Data sets for each coefficient of the regression, and the most that it takes of a pass.
 PER_CONTROL, REGRESSION_SHARE = 400, 4
 # The most likelihood ratios that the regression holds: 250 MB.
@@ -46,8 +44,7 @@ def information(sampler: Sampler, weights: Floats) -> Estimate:
         variance = max(sums[1] / size - mean**2, 0)
         error = math.sqrt(variance / (size - 1))
         needed = variance / (AIM * sampler.tol) ** 2
-        most = MAX_WORK * (ACCELERATION if has_accelerator() else 1)
-        if error <= sampler.tol or needed * sampler.cost > most:
+        if error <= sampler.tol or needed * sampler.cost > most_work():
             return Estimate(max(float(mean), 0.0), error, size)
         more = math.ceil(needed) - size
 

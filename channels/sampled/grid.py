@@ -44,11 +44,9 @@ class Grid(NamedTuple):
     def theta(self) -> Floats:
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, len(self.axes))
 
-    def lay_out(self, model: Model, k: int, theta: Floats, tol: float) -> Layout:
-        """Tiles for any points in the grid's range."""
-        pairs = zip(theta.T, self.axes, strict=True)
-        places = np.stack([np.interp(at, axis, np.arange(len(axis))) for at, axis in pairs], axis=1)
-        return lay_out(model, k, theta, places, self.widest, reach_for(tol))
+    def lay_out(self, model: Model, k: int, tol: float) -> Layout:
+        places = np.indices(self.shape).reshape(len(self.axes), -1).T
+        return lay_out(model, k, self.theta, places, self.widest, reach_for(tol))
 
 
 class Lines(Model):

@@ -10,6 +10,7 @@ import numpy as np
 from channels.arrays import Floats, Ints
 from channels.model import Model
 from channels.routes.channel import too_large
+from channels.sampled.kernels import has_accelerator
 from channels.sampled.likelihoods import Likelihood, likelihood
 from channels.sampled.tiles import Tile
 
@@ -21,11 +22,24 @@ QUADRATURE_SHARE = TRUNCATION_SHARE = 0.25
 KEPT = 2**30
 # The most work in one pass, in nanoseconds of one core: about a quarter of an hour.
 MAX_WORK = 1e12
+# How many times more work an accelerator is trusted with.
+ACCELERATION = 30
 
 
 def reach_for(tol: float) -> float:
     """−log of the affinity past which θ is left out, which then adds half of that to information."""
     return -np.log(2 * TRUNCATION_SHARE * min(tol, DEFAULT_TOL))
+
+
+def most_work() -> float:
+    return MAX_WORK * (ACCELERATION if has_accelerator() else 1)
+
+
+def require_affordable(size: float, cost: float) -> None:
+    if size * cost > most_work():
+        raise too_large(
+            f"its {size:.2g} sampled data sets would take about {size * cost / 6e10:.0f} minutes"
+        )
 
 
 class Visit(NamedTuple):
@@ -93,12 +107,7 @@ class Sampler:
 
     def visits(self, shares: Floats, sizes: Ints, task: str) -> Iterator[Visit]:
         """Each tile that has data sets to draw, with only the θ that have a share in its window."""
-        if sizes.sum() * self.cost > 10 * MAX_WORK:
-            raise too_large(
-                f"its {sizes.sum():.2g} sampled data sets would take about "
-                f"{sizes.sum() * self.cost / 3.6e12:.2g} hours, since each of their {self.k} "
-                "observations needs its own likelihoods"
-            )
+        require_affordable(sizes.sum(), self.cost)
         seeds = self.seeds.spawn(len(self.tiles))
         for index in self.watch(np.flatnonzero(sizes).tolist(), task):
             (sources, window), found = self.tiles[index], self._likelihood(index)

@@ -10,7 +10,8 @@ from channels.model import Model, Rule
 from channels.sampled.nodes import normalized, shared
 
 # Points are lumped into blocks, each with one landmark, until the blocks are about this few.
-LANDMARKS = 512
+# All pairs of landmarks are compared, which limits their number.
+LANDMARKS, MOST_LANDMARKS = 512, 4096
 # Observations on which the landmarks' laws are compared: in all, for each, and their streams.
 POOLED, EACH, STREAMS = 2048, 4, 32
 # A tile is this share of the reach across. Smaller ones would spend their time on their tables.

@@ -1,0 +1,148 @@
+"""The information and the redundancy of a caller's prior, on a model with no exact route."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from capacity.finite import one_blas_thread
+from capacity.priors import Prior
+from capacity.progress import progress
+from capacity.results.atoms import AtomicPrior
+from capacity.sampled.survey import survey
+from channels.arrays import Floats
+from channels.model import Model
+from channels.routes.channel import too_large
+from channels.sampled.direct import log_ratios, redundancy_at
+from channels.sampled.estimates import information
+from channels.sampled.grid import grid_for
+from channels.sampled.likelihoods import likelihood
+from channels.sampled.randomness import Host
+from channels.sampled.sampler import DEFAULT_TOL, QUADRATURE_SHARE, Sampler, reach_for
+from channels.sampled.tiles import LANDMARKS, MOST_LANDMARKS, Layout, Tile, lay_out
+from channels.space import Space
+
+# The standard error wanted where a density over several parameters is known by its draws.
+NESTED_TOL = 0.01
+# Draws of such a density: at first, and the most. All pairs of them are compared.
+FIRST_DRAWS, MOST_DRAWS = 2**11, 2**15
+# Nanoseconds that those pairs may take.
+NESTED_WORK = 2e10
+# If a data set's own θ holds more of its posterior than this, the draws are too few to correct.
+MOST_OWN = 0.1
+# Levels that cut a one-parameter density into cells, besides the grid's, out to its last 1e-6.
+LEVELS = np.union1d(np.linspace(0, 1, 129), scipy.special.expit(np.linspace(-14, 14, 57)))
+
+
+class Atoms(NamedTuple):
+    """A prior as distinct points (n, d), and how many neighbours may share a landmark."""
+
+    theta: Floats
+    weights: Floats
+    widest: int
+
+
+def sampled_information(
+    model: Model, prior: Any, k: int, seed: Any = 0, tol: float | None = None
+) -> tuple[float, float]:
+    """I(θ; Tᵏ) in nats and its standard error, which is `tol` at most where work allows."""
+    with one_blas_thread, np.errstate(under="ignore"):
+        if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
+            return nested_information(model, prior, k, seed, tol or NESTED_TOL)
+        tol = tol or DEFAULT_TOL
+        theta, weights, widest = as_atoms(model, prior, k, tol)
+        if len(theta) <= LANDMARKS or model.space.dimension > 1:
+            tiles = [Tile(everything := np.arange(len(theta)), everything)]
+        else:
+            tiles = in_order(model, k, theta, widest, tol).tiles
+        found = information(Sampler(model, k, theta, tiles, tol, seed, progress), weights)
+    return found.value, found.standard_error
+
+
+def sampled_redundancy(
+    model: Model, prior: Any, points: Floats, k: int, seed: Any = 0
+) -> tuple[Floats, Floats]:
+    """KL(p(Tᵏ | θ) ‖ the prior's mixture) at the points (n, d), and the standard errors."""
+    points = points.reshape(len(points), model.space.dimension)
+    with one_blas_thread, np.errstate(under="ignore"):
+        if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
+            return nested_redundancy(model, prior, points, k, seed)
+        atoms, weights, widest = as_atoms(model, prior, k, DEFAULT_TOL)
+        if model.space.dimension > 1 or len(atoms) * len(points) <= LANDMARKS:
+            return redundancy_at(model, k, atoms, weights, points, seed)
+        theta, index = np.unique(np.vstack([atoms, points]), axis=0, return_inverse=True)
+        own, asked = np.split(index, [len(atoms)])
+        layout = in_order(model, k, theta, widest, DEFAULT_TOL)
+        sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed, progress)
+        found = survey(sampler, layout, np.bincount(own, weights, len(theta)))
+        values, errors = np.maximum(found.values[asked], 0), found.errors[asked]
+        far = values > found.trusted
+        values[far], errors[far] = redundancy_at(model, k, atoms, weights, points[far], seed)
+    return values, errors
+
+
+def in_order(model: Model, k: int, theta: Floats, widest: int, tol: float) -> Layout:
+    widest = max(widest, math.ceil(len(theta) / MOST_LANDMARKS))
+    return lay_out(model, k, theta, np.arange(len(theta))[:, None], widest, reach_for(tol))
+
+
+def as_atoms(model: Model, prior: Any, k: int, tol: float) -> Atoms:
+    """The prior's own atoms, or the middles of cells too small for the data to see into."""
+    space, widest = model.space, 1
+    quantile = getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
+    if quantile is None:
+        theta, weights = prior.atoms, prior.weights
+    else:
+        low, high = quantile(LEVELS[[1, -2]])
+        grid = grid_for(model, k, np.empty((0, 1)), tol, Space.of({space.names[0]: (low, high)}))
+        levels = np.union1d(LEVELS, prior.cdf(grid.axes[0]))
+        theta = np.clip(quantile(levels[:-1] + np.diff(levels) / 2), low, high)
+        weights, widest = np.diff(levels), grid.widest
+    theta, index = np.unique(space.points(theta[weights > 0])[0], axis=0, return_inverse=True)
+    return Atoms(theta, np.bincount(index, weights[weights > 0]), widest)
+
+
+def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -> Floats:
+    seed = int(generator.integers(2**32))
+    found = prior.sample(size, seed) if isinstance(prior, Prior) else prior.rvs(size, random_state=seed)
+    return model.space.points(found)[0]
+
+
+def nested_information(model: Model, prior: Any, k: int, seed: Any, tol: float) -> tuple[float, float]:
+    """The information of n draws of the prior, with one data set from each, corrected for n.
+
+    The mixture of the draws overrates a data set, since its own θ is among them. To first order
+    that costs half of that θ's share of the posterior. Half of the correction joins the error.
+    """
+    generator, size = np.random.default_rng(seed), FIRST_DRAWS
+    while True:
+        found = likelihood(model, k, draws(model, prior, size, generator), QUADRATURE_SHARE * tol)[0]
+        random = Host(np.random.SeedSequence(generator.integers(2**63)))
+        values = log_ratios(found, np.arange(size), np.full(size, 1 / size), random)
+        own = np.expm1(values) / size
+        values += own / 2
+        error = math.hypot(values.std(ddof=1) / math.sqrt(size), own.mean() / 4)
+        most = min(MOST_DRAWS, size * math.sqrt(NESTED_WORK / (size * found.cost)))
+        if error <= tol or most < 1.5 * size:
+            break
+        size = int(min(most, size * max(1.5, 1.2 * (error / tol) ** 2)))
+    if own.mean() > MOST_OWN:
+        raise too_large(f"the data tell apart most of the {size} draws that stand for the prior")
+    return max(float(values.mean()), 0.0), error
+
+
+def nested_redundancy(
+    model: Model, prior: Any, points: Floats, k: int, seed: Any
+) -> tuple[Floats, Floats]:
+    """The redundancy under draws of the prior. What it differs by between them joins the error."""
+    generator, size, weights = np.random.default_rng(seed), 4 * FIRST_DRAWS, np.ones(1)
+    atoms, weights = draws(model, prior, size, generator), np.full(size, 1 / size)
+    values, errors = redundancy_at(model, k, atoms, weights, points, generator)
+    halves = [
+        redundancy_at(model, k, half, 2 * weights[::2], points, generator)[0]
+        for half in (atoms[::2], atoms[1::2])
+    ]
+    with np.errstate(invalid="ignore"):
+        spread = np.hypot(halves[0] - values, halves[1] - values)
+    return values, np.hypot(errors, np.nan_to_num(spread, nan=np.inf, posinf=np.inf))

@@ -1,0 +1,49 @@
+"""Log ratios of one θ's likelihood to a mixture's, against every atom however far away."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from channels.arrays import Floats, Ints
+from channels.calculus.quadrature import log_sum
+from channels.model import Model
+from channels.sampled.kernels import HOST_BATCH
+from channels.sampled.likelihoods import IMPOSSIBLE, Likelihood, likelihood
+from channels.sampled.randomness import Host
+from channels.sampled.sampler import DEFAULT_TOL, QUADRATURE_SHARE, require_affordable
+
+# Data sets for each point: wanted and the fewest, and the nanoseconds that all points may take.
+WANTED, LEAST, WORK = 2**16, 2**8, 2e9
+# Points that share one table with the atoms.
+POINTS = 256
+# Fewer data sets in a batch would starve the matrix product.
+LEAST_BATCH = 128
+
+
+def log_ratios(found: Likelihood, sources: Ints, weights: Floats, random: Host) -> Floats:
+    """log p(x | source)/q(x) for one data set from each source. q mixes the first θ by `weights`."""
+    require_affordable(len(sources), found.cost)
+    step, parts, log_weights = max(HOST_BATCH // found.width, LEAST_BATCH), [], np.log(weights)
+    for top in range(0, len(sources), step):
+        logs = found.draw(own := sources[top : top + step], random)
+        parts.append(logs[np.arange(len(own)), own] - log_sum(logs[:, : len(weights)] + log_weights))
+    return np.concatenate(parts)
+
+
+@np.errstate(under="ignore", over="ignore")
+def redundancy_at(
+    model: Model, k: int, atoms: Floats, weights: Floats, points: Floats, seed: Any, most: int = WANTED
+) -> tuple[Floats, Floats]:
+    """KL(p(Tᵏ | θ) ‖ the atoms' mixture) at each point, and its standard error."""
+    random, parts = Host(np.random.SeedSequence(np.random.default_rng(seed).integers(2**63))), []
+    for top in range(0, len(points), POINTS):
+        theta = np.vstack([atoms, points[top : top + POINTS]])
+        found = likelihood(model, k, theta, QUADRATURE_SHARE * DEFAULT_TOL)[0]
+        size = int(np.clip(WORK / found.cost / len(points), LEAST, most))
+        sources = np.arange(len(atoms), len(theta)).repeat(size)
+        values = log_ratios(found, sources, weights, random).reshape(-1, size)
+        means, errors = values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(size)
+        parts.append(np.where(values.max(axis=1) > -IMPOSSIBLE / 2, [[np.inf], [0]], [means, errors]))
+    means, errors = np.hstack([np.empty((2, 0)), *parts])
+    return np.maximum(means, 0), errors
