@@ -182,8 +182,7 @@ def _results(name: str, matrix: Any, gap: float, limits: Limits, cap: float) -> 
         while ours.recv() is None and ours.poll(cap):
             ours.recv()
             yield (result := ours.recv())
-            stuck = reached / 2 < result.gap <= NEAR * gap
-            if result.gap <= gap or stuck:
+            if result.gap <= gap or reached / 2 < result.gap <= NEAR * gap or result.gap == reached:
                 return
             reached = result.gap
     except EOFError:
@@ -203,19 +202,20 @@ def fastest_peer(
 ) -> Result:
     """The peer that reaches a true gap of `gap` soonest, trying them in the order of `names`.
 
-    A peer that can get only within ten times the gap counts too, in its favour. If no peer gets that
-    far in `cap` seconds a run, the name is "none" and the time is `cap`.
+    A peer that can get only within ten times the gap counts too, in its favour. If none gets that
+    far in `cap` seconds a run, the result is the run that came nearest, or "none" with time `cap`.
     """
     if not all(map(importlib.util.find_spec, ["cvxpy", "qif", "dit"])):
         raise SystemExit("The benchmarks need the peers: pip install '.[peers]'")
-    best = Result("none", cap, math.nan)
+    best = nearest = Result("none", cap, math.inf)
     for name in names:
         if limits is None or name in CONIC:
             results = list(_results(name, matrix, gap, limits, best.seconds))
             met = [result for result in results if result.gap <= gap]
             near = [result for result in results if result.gap <= NEAR * gap]
             best = min([best, *(met or near)], key=lambda result: result.seconds)
-    return best
+            nearest = min([nearest, *results], key=lambda result: result.gap)
+    return nearest if best.name == "none" else best
 
 
 def fastest_loop(matrices: np.ndarray, gap: float = 1e-9) -> Result:

@@ -1,11 +1,12 @@
 """Linear constraints on the weights, and the nearest prior that meets them."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 import scipy
 
 from channels.arrays import EPSILON, Bools, Floats, Ints
+from channels.forms.form import largest, least
 
 # A budget is met to within this share of the mean size of the terms in its sum, where that can be.
 MET = 16 * EPSILON
@@ -21,20 +22,24 @@ SMALL_RIDGE = 1e-14
 PROGRAM = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
-class Budgets(NamedTuple):
+class Budgets:
     """Conditions spending @ p ≤ 0, with equality where `equal`. `noise` is spending's rounding."""
 
-    spending: Floats
-    equal: Bools
-    noise: Floats
+    def __init__(self, spending: Floats, equal: Bools, noise: Floats) -> None:
+        self.spending = spending
+        self.equal = equal
+        self.noise = noise
+        self.sizes = np.abs(spending)
+        self.floor = np.where(equal, -np.inf, 0)
+        # The same as equalities, on the weights and then on what each inequality has spare.
+        self.conditions = np.hstack([spending, np.eye(len(equal))[:, ~equal]])
 
     def take(self, rows: Ints) -> "Budgets":
         return Budgets(self.spending[:, rows], self.equal, self.noise[:, rows])
 
-    @property
-    def conditions(self) -> Floats:
-        """The conditions as equalities, on the weights and then what each inequality has spare."""
-        return np.hstack([self.spending, np.eye(len(self.equal))[:, ~self.equal]])
+    def met(self, weights: Floats) -> bool:
+        spent = self.spending @ weights
+        return least(MET * (self.sizes @ weights) - np.where(self.equal, np.abs(spent), spent)) >= 0
 
     def balance(self, products: Floats, slacks: Floats) -> Floats:
         """The rise t in the multipliers at which products / (slacks + t·conditions) is feasible.
@@ -56,29 +61,25 @@ class Budgets(NamedTuple):
 
         t minimizes the logarithm of the normalizer, from the given start. None if there is none.
         """
-        floor = np.where(self.equal, -np.inf, 0)
-        tilt = np.maximum(tilt, floor)
+        tilt = np.maximum(tilt, self.floor)
         logs, finishing = log_weights - tilt @ self.spending, 0
         for _ in range(MAX_TILTS):
-            logs = logs - logs.max()
-            logs -= np.log(np.exp(logs).sum())
+            logs = logs - largest(logs)
             weights = np.exp(logs)
+            total = weights.sum()
+            weights /= total
             spent = self.spending @ weights
-            binding = (tilt > floor) | (spent > 0)
-            error = np.abs(spent) * binding
-            finishing = finishing + 1 if (error <= self.noise @ weights).all() else 0
-            if (
-                finishing > FINISHING_TILTS
-                or (error <= MET * np.abs(self.spending) @ weights).all()
-            ):
-                return logs, tilt
-            step = self._direction(weights, spent, binding, tilt <= floor)
-            room = np.where(step < 0, (tilt - floor) / -step, np.inf)
-            length = min(room.min(), 1)
-            change = step @ self.spending
-            if not np.isfinite(change).all():
+            blocked = tilt <= self.floor
+            error = np.where(blocked, spent, np.abs(spent))
+            finishing = finishing + 1 if largest(error - self.noise @ weights) <= 0 else 0
+            if finishing > FINISHING_TILTS or largest(error - MET * (self.sizes @ weights)) <= 0:
+                return logs - np.log(total), tilt
+            step = self._direction(weights, spent, blocked)
+            room = np.where(step < 0, (self.floor - tilt) / step, np.inf)
+            length, change = min(least(room), 1), step @ self.spending
+            if not math.isfinite(most := largest(np.abs(change))):
                 break
-            while length * np.abs(change).max() > GENTLE:
+            while length * most > GENTLE:
                 if weights @ np.expm1(-length * change) <= -length * (step @ spent) / 4:
                     break
                 length /= 2
@@ -87,7 +88,7 @@ class Budgets(NamedTuple):
 
     def best_multipliers(self, redundancy: Floats) -> Floats | None:
         """The multipliers that make max_i (D_i − λ·spending_i) least."""
-        units = np.abs(self.spending).max(axis=1) + 1e-300
+        units = self.sizes.max(axis=1) + 1e-300
         terms = np.column_stack([(self.spending / units[:, None]).T, np.ones(len(redundancy))])
         limits = [(None if both else 0, None) for both in [*self.equal, True]]
         goal = np.eye(len(limits))[-1]
@@ -96,22 +97,23 @@ class Budgets(NamedTuple):
             return None
         return np.where(self.equal | (program.x[:-1] > 0), program.x[:-1] / units, 0)
 
-    def _direction(self, weights: Floats, spent: Floats, free: Bools, blocked: Bools) -> Floats:
-        """Newton's step in the free tilts, less those that it would push below their floor."""
+    def _direction(self, weights: Floats, spent: Floats, blocked: Bools) -> Floats:
+        """Newton's step in the tilts, less those at their floor that it would push below it."""
         centred = self.spending - spent[:, None]
-        covariance = (centred * weights) @ centred.T + np.diag(SMALL_RIDGE * spent**2)
-        step = np.zeros_like(spent)
-        while free.any():
-            step[free] = solve_small(covariance[free][:, free], spent[free])
-            if not (wrong := blocked & (step < 0)).any():
-                break
-            free, step = free & ~wrong, np.zeros_like(spent)
-        return step
+        covariance = (centred * weights) @ centred.T + SMALL_RIDGE * spent * spent[:, None]
+        free = ~blocked | (spent > 0)
+        while True:
+            step = solve_small(covariance * (free & free[:, None]), spent)
+            if not np.count_nonzero(wrong := blocked & (step < 0)):
+                return step
+            free &= ~wrong
 
 
 def solve_small(system: Floats, rhs: Floats) -> Floats:
-    """A solution of a tiny positive semidefinite system, whatever the units of its rows."""
-    diagonal = np.abs(system.diagonal())
+    """A solution of a tiny positive semidefinite system, zero where the diagonal is."""
+    if len(rhs) == 1:
+        return rhs / system[0, 0] if system[0, 0] > 0 else 0 * rhs
+    diagonal = system.diagonal()
     scale = np.where(diagonal > 0, 1 / np.sqrt(diagonal), 0)
     scaled = system * scale * scale[:, None] + SMALL_RIDGE * np.eye(len(rhs))
     return scale * scipy.linalg.lapack.dgesv(scaled, scale * rhs)[2]

@@ -103,6 +103,8 @@ class Budgeted(Problem):
         return replace(super().take(kept), budgets=self.budgets.take(kept))
 
     def feasible(self, weights: Floats) -> Floats | None:
+        if self.budgets.met(weights):
+            return weights / weights.sum()
         logs = np.maximum(np.log(weights), LEAST_LOG_WEIGHT)
         projection = self.budgets.project(logs, np.zeros(len(self.budgets.equal)))
         if projection is None:
@@ -110,7 +112,7 @@ class Budgeted(Problem):
         return np.exp(np.maximum(projection[0], LEAST_LOG_WEIGHT)) * (weights > 0)
 
     def dearness(self, weights: Floats) -> Floats:
-        sizes = np.abs(self.budgets.spending)
+        sizes = self.budgets.sizes
         own = (sizes @ weights)[:, None]
         return np.where(own > 0, sizes / own, 0).max(axis=0)
 
@@ -134,9 +136,9 @@ class Budgeted(Problem):
         return np.maximum(projection[0], LEAST_LOG_WEIGHT), projection[1] / stride
 
     def enter(self, trial: Trial) -> State:
-        spending, equal, _ = self.budgets
+        spending, equal = self.budgets.spending, self.budgets.equal
         share = max(trial.gap, RIDGE) * steps.HEADROOM
-        sizes = np.abs(spending).max(axis=1)
+        sizes = self.budgets.sizes.max(axis=1)
         least = np.where(equal, -np.inf, share / np.where(sizes > 0, sizes, 1))
         multipliers = np.maximum(trial.multipliers, least)
         weights, slack, level = steps.enter(
@@ -166,11 +168,11 @@ class Budgeted(Problem):
 
         unknowns = np.concatenate([weights, spare])
         responses = np.array([solve_free(condition) for condition in conditions])
-        shift = np.zeros_like(multipliers)
+        coupling, shift = conditions @ responses.T, np.zeros(len(equal))
 
         def solve(rhs: Floats) -> Floats:
             free = solve_free(rhs)
-            shift[:] = solve_small(conditions @ responses.T, conditions @ (unknowns + free))
+            shift[:] = solve_small(coupling, conditions @ (unknowns + free))
             return free - shift @ responses
 
         excess = np.concatenate([self.charge(redundancy, multipliers) - level, -prices])
