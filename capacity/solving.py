@@ -14,7 +14,7 @@ from capacity.results.solution import Solution
 from channels.arrays import repeats
 from channels.discretization import Discretized, discretize
 from channels.model import Model
-from channels.routes.choice import InfiniteCapacity
+from channels.routes.channel import InfiniteCapacity
 
 SWEEP_TOL = 1e-4
 

@@ -126,7 +126,7 @@ def next_support(channel: Channel, base: Floats, candidate: Candidate, threshold
     peaks = found.peaks()
     high = found.values[peaks] > lower + threshold
     new = found.points[peaks[high]]
-    if channel.regular:
+    if channel.smooth:
         # An atom between two points shares its weight out between them, about its own place.
         centres = centroids(candidate)[0][high]
         flanks = centres[:, None] + cell_widths(np.union1d(base, atoms), new)[:, None] * FLANKS

@@ -29,7 +29,7 @@ IRREGULAR_TOL = 1e-4
 # The part of the tolerance that each bound may lose to quadrature, and the solver's part.
 QUADRATURE_SHARE = 0.1
 SOLVER_SHARE = 0.75
-MOST_REFINEMENTS = 5
+MOST_ATTEMPTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ def solve_line(request: Request, route: Route) -> Solution:
     default = REGULAR_TOL if channel.regular else IRREGULAR_TOL
     problem = Problem(channel, partial(priced, request, route) if request.constraints else None)
     visited = np.union1d(chart.forward(request.points[:, 0]), landmarks(request, route))
-    start, bounds, resolve = carried(request), [], channel.regular
+    start = carried(request)
+    bounds: list[tuple[float, float]] = []
     rounds = request.max_iter or MOST_ROUNDS
 
     def aim(lower: float) -> float:
@@ -76,12 +77,16 @@ def solve_line(request: Request, route: Route) -> Solution:
         return max(SOLVER_SHARE * (aim(lower) - 2 * fixed), channel.rounding)
 
     with one_blas_thread:
-        for _ in range(MOST_REFINEMENTS):
+        for attempt in range(MOST_ATTEMPTS):
             base = np.union1d(channel.grid, visited)
-            best, path, resolved = optimize(
-                problem, base, tolerance, rounds - len(bounds), start, resolve
-            )
+            best, path, resolved = optimize(problem, base, tolerance, rounds - len(bounds), start)
             bounds += path
+            if len(channel.probes):
+                best, missed = probe(problem, best, base, tolerance(best.lower))
+                resolved &= not len(missed)
+                if len(missed) and len(bounds) < rounds and attempt < MOST_ATTEMPTS - 1:
+                    visited = np.union1d(visited, missed)
+                    continue
             finer = channel.refined()
             quadrature = quadrature_error(channel, finer, best) if finer else 0.0
             enough = QUADRATURE_SHARE * aim(best.lower)
@@ -97,7 +102,7 @@ def solve_line(request: Request, route: Route) -> Solution:
         if not np.array_equal(inputs := chart.forward(theta), best.atoms):
             # The bounds are those of the atoms as returned, after their trip through the chart.
             atoms, index = np.unique(inputs, return_inverse=True)
-            weights, slack = np.bincount(index, best.weights), tolerance(best.lower) / 8
+            weights, slack = np.bincount(index, best.weights), max(best.gap / 8, channel.rounding)
             best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
                 weights=best.weights
             )
@@ -144,6 +149,22 @@ def conclude(
     else:
         cause = "further rounds no longer narrow it. Raise tol"
     return delivered(solution, tol, cause)
+
+
+def probe(
+    problem: Problem, best: Candidate, base: Floats, tolerance: float
+) -> tuple[Candidate, Floats]:
+    """The bounds from every probe of the model too, and the points around any peak they reveal."""
+    if len(best.survey.points) == len(best.atoms):
+        return best, np.empty(0)
+    points = np.union1d(base, problem.channel.probes)
+    checked = assess(problem, *best[:3], points, max(best.gap / 8, problem.channel.rounding))
+    found, peaks = checked.survey, checked.survey.peaks()
+    missed = found.points[peaks[found.values[peaks] > best.survey.upper + tolerance / 4]]
+    around = np.searchsorted(points, missed)[:, None] + np.arange(-4, 4)
+    missed = np.union1d(missed, points[np.clip(around, 0, len(points) - 1)])
+    upper = max(best.survey.upper, found.upper)
+    return best._replace(survey=best.survey._replace(upper=upper)), missed
 
 
 def quadrature_error(channel: Channel, finer: Channel, best: Candidate) -> float:

@@ -37,7 +37,7 @@ def optimize(
     tolerance: Callable[[float], float],
     rounds: int = MOST_ROUNDS,
     start: Start | None = None,
-    resolve: bool = False,
+    resolve: bool = True,
 ) -> Optimum:
     """Close the gap to `tolerance(lower)` on supports that include `base`."""
     channel, noise = problem.channel, problem.channel.rounding
@@ -53,7 +53,7 @@ def optimize(
     support = base
     if problem.costs is None and (ends := channel.ends()):
         support, gap = distinct(channel, base, near_ends(ends, goal)), 0.0
-    elif start and channel.regular:
+    elif start and channel.smooth:
         support = distinct(channel, base, start.seeds(channel))
 
     best = last = None
@@ -72,20 +72,22 @@ def optimize(
             if resolve and gap < max(FIRST_POLISH, goal) and not has_plateau(channel, last):
                 if polished := polish(problem, gather(problem, last), base, noise):
                     return determined(polished)
-                goal = min(goal, FINEST) if goal < FIRST_POLISH else goal
+                goal = min(goal, FINEST) if goal < FIRST_POLISH and channel.smooth else goal
             if best.gap <= goal or stalls >= PATIENCE or len(bounds) >= rounds:
                 return Optimum(best, bounds, False)
-            if stalls == 2 and channel.regular:
+            if stalls == 2 and channel.smooth:
                 # Where a grid is only just fine enough, refining one spot upsets the next.
                 base = distinct(channel, base, subdivide(channel.grid, 2))
             support = next_support(channel, base, last, max(goal / 2, 2 * accuracy))
+            if len(support) > channel.most_inputs:
+                return Optimum(best, bounds, False)
 
 
 def near_ends(ends: list[Channel], goal: float) -> Floats:
     """The support near the ends of a long range, which the rest of it does not affect."""
     seeds = []
     for part, side in zip(ends, (-1, 1), strict=True):
-        best = optimize(Problem(part), part.grid, lambda _: goal / 2).best
+        best = optimize(Problem(part), part.grid, lambda _: goal / 2, resolve=False).best
         outer = side * (best.atoms - part.grid[len(part.grid) // 2]) > 0
         seeds.append(best.atoms[outer & (best.weights > CRUMB / len(part.grid))])
     return np.concatenate(seeds)

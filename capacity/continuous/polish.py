@@ -73,7 +73,7 @@ def polish(problem: Problem, guess: Guess, points: Floats, noise: float) -> Cand
     """
     grid, (atoms, weights, multipliers) = problem.channel.grid, guess
     inner = (atoms > grid[0]) & (atoms < grid[-1])
-    if not 2 <= len(atoms) <= MOST_ATOMS:
+    if not 2 <= len(atoms) <= MOST_ATOMS or (inner.any() and not problem.channel.smooth):
         return None
     for _ in range(MOST_STEPS):
         cells = cell_widths(grid, atoms[inner])

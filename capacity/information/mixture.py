@@ -10,8 +10,8 @@ from capacity.information.quadrature import Density
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats
 from channels.model import Model
-from channels.routes.channel import subdivide
-from channels.routes.choice import InfiniteCapacity, Route, find_route
+from channels.routes.channel import InfiniteCapacity, subdivide
+from channels.routes.choice import Route, find_route
 from channels.space import Space
 
 # The largest redundancy is found to this, and rounded up by it.

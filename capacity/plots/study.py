@@ -96,6 +96,7 @@ def plot_atoms_by_k(ax: Axes, study: "Study", solutions: list[Solution]) -> None
     ax.set_yscale("log")
     ax.set_ylim(ks[0] / 10 ** (0.07 * decades), ks[-1] * 10 ** (0.18 * decades))
     ax.use_sticky_edges = False
+    ax.autoscale(axis="x")
     ax.set_ylabel("observations, k")
     ax.set_title("The optimal prior at each k", fontsize="medium")
     ax.legend(handles=handles, loc="upper center", ncols=2, columnspacing=1, **LEGEND)

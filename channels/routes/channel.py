@@ -9,6 +9,7 @@ import numpy as np
 
 from channels.arrays import EPSILON, Floats
 from channels.forms import Form
+from channels.space import Space
 
 # A function of θ that takes its points in increasing order.
 Curve: TypeAlias = Callable[[Floats], Floats]
@@ -21,6 +22,23 @@ LEAST_CELLS = 16
 LOG_RATIO = 100.0
 
 
+class InfiniteCapacity(ValueError):
+    """The data can tell apart unboundedly many values in the range."""
+
+    @classmethod
+    def towards(cls, space: Space, end: float) -> "InfiniteCapacity":
+        name = space.names[0]
+        return cls(
+            f"The capacity is infinite on {space}: as {name} goes to {end:g}, the data tell ever "
+            f"more of its values apart. Give {name} a bound short of {end:g}. For a prior on the "
+            "whole range, use capacity.reference_prior(model)."
+        )
+
+
+class NoRoute(ValueError):
+    """No deterministic route is practical, for the reason given: only sampling is left."""
+
+
 class Channel(ABC):
     """The law of a statistic of k observations, for every θ between the ends of `grid`.
 
@@ -30,7 +48,13 @@ class Channel(ABC):
 
     route: str
     grid: Floats
+    # Where the model was looked at, if it may have features that the grid does not follow.
+    probes: Floats = np.empty(0)
     regular = True
+    # Whether no density has an edge or a kink that moves, so that the optimum has separate atoms.
+    smooth = True
+    # More inputs at once than this would not fit in memory.
+    most_inputs = 10**7
     truncation = 0.0
     # A divergence is the difference of two sums of size log M, each good to a few ulps.
     rounding = 32 * EPSILON

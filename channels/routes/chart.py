@@ -19,10 +19,14 @@ SUSPECT = 3.0
 HALVINGS = 52
 
 
+def even_probes(space: Space) -> Floats:
+    return spread(space, np.linspace(0, 1, PROBES)[1:-1, None])[:, 0]
+
+
 def scan(space: Space, points: Floats) -> Floats:
     """Increasing finite values of the one parameter, for a first look at a model."""
     (low,), (high,) = space.lower, space.upper
-    even = spread(space, np.linspace(0, 1, PROBES)[1:-1, None])[:, 0]
+    even = even_probes(space)
     width, parts = even[-1] - even[0] if np.isfinite(high - low) else 1.0, [even, points]
     for end, inward in (low, 1), (high, -1):
         if np.isfinite(end):
@@ -48,6 +52,22 @@ class Chart:
     def preimage(self, grid: Floats) -> Floats:
         """Increasing θ, from one end of its range to the other, near every θ of the grid."""
         return grid
+
+
+class Clipped(Chart):
+    """θ itself, between two values at which the model has reached its limits at the ends."""
+
+    def __init__(self, space: Space, first: float, last: float) -> None:
+        self.ends, self.first, self.last = (space.lower[0], space.upper[0]), first, last
+
+    def forward(self, theta: Floats) -> Floats:
+        return np.clip(theta, self.first, self.last)
+
+    def backward(self, inputs: Floats) -> Floats:
+        return np.select([inputs <= self.first, inputs >= self.last], self.ends, inputs)
+
+    def preimage(self, grid: Floats) -> Floats:
+        return np.union1d(grid, self.ends)
 
 
 class Image(Chart):

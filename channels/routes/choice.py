@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from channels.arrays import Floats
+from channels.calculus import irregularity
 from channels.calculus.probes import once_per_model
 from channels.families import Family
 from channels.families.law import EndLaw, Law
 from channels.model import Model, Reduction
-from channels.routes.channel import Channel
-from channels.routes.chart import Chart, Image
+from channels.routes.channel import Channel, InfiniteCapacity, NoRoute
+from channels.routes.chart import Chart, Clipped, Image
 from channels.routes.exact import ExactChannel
 from channels.routes.extreme import ExtremeChannel
+from channels.routes.grid import hellinger_grid, trace
+from channels.routes.quadrature import Panels
+from channels.routes.tabulated import CutChannel, TallyChannel
+from channels.routes.types import sources_of
 from channels.space import Space
 
 # Arc length still gained between the last two probes before an end, past which it has no limit.
@@ -38,19 +43,6 @@ class Route(NamedTuple):
         return at
 
 
-class InfiniteCapacity(ValueError):
-    """The data can tell apart unboundedly many values in the range."""
-
-    @classmethod
-    def towards(cls, space: Space, end: float) -> "InfiniteCapacity":
-        name = space.names[0]
-        return cls(
-            f"The capacity is infinite on {space}: as {name} goes to {end:g}, the data tell ever "
-            f"more of its values apart. Give {name} a bound short of {end:g}. For a prior on the "
-            "whole range, use capacity.reference_prior(model)."
-        )
-
-
 def find_route(
     model: Model,
     k: int,
@@ -68,7 +60,30 @@ def find_route(
     route = reduction and exact_route(model, reduction, k, points, space)
     if route and (route.chart.one_to_one or not one_to_one):
         return route
-    raise NotImplementedError
+    return tabulated_route(model, k, points, space)
+
+
+def tabulated_route(model: Model, k: int, points: tuple[float, ...], space: Space) -> Route:
+    """The route by types or by quadrature. It raises NoRoute where those would be too large."""
+    if model.finite_inputs:
+        rows = np.arange(float(model.finite_inputs))
+        sources = sources_of(model, k, rows[:, None], regular=True)
+        return Route(TallyChannel(sources, rows, rows[:0], regular=False), Chart())
+    regular = irregularity(model) is None
+    single = np.union1d(hellinger_grid(model, 1, points, space=space), points)
+    single = single[np.isfinite(single)]
+    sources = sources_of(model, k, single[:, None], regular)
+    grid = np.union1d(
+        hellinger_grid(model, k, points, space=space), single[np.isin(single, points)]
+    )
+    probes = trace(model, points, space.lower[0], space.upper[0]).theta
+    chart = Clipped(space, grid[0], grid[-1])
+    cut = [s.alphabet for s in sources if isinstance(s.alphabet, Panels) and s.alphabet.moving]
+    if not cut:
+        return Route(TallyChannel(sources, grid, probes, regular), chart)
+    if k > 1 or len(sources) > 1:
+        raise NoRoute("several observations have edges or kinks that move with θ")
+    return Route(CutChannel(cut[0], grid, probes, regular), chart)
 
 
 def exact_route(

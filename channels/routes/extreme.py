@@ -21,7 +21,7 @@ class ExtremeChannel(Channel):
     """
 
     route = "exact"
-    regular = False
+    regular = smooth = False
 
     def __init__(self, law: EndLaw, near: float, far: float) -> None:
         self.law = law

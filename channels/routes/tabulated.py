@@ -1,0 +1,159 @@
+"""The types and quadrature routes, for a one-parameter model with no sufficient statistic."""
+
+import math
+
+import numpy as np
+
+from channels.arrays import EPSILON, Floats
+from channels.forms import Dense
+from channels.routes.channel import Channel, Curve, NoRoute, subdivide
+from channels.routes.quadrature import ORDER, Panels
+from channels.routes.types import BLOCK, MOST_ENTRIES, Source, Tally, probabilities
+
+# Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
+LOG_RATIO = 20.0
+# A row that misses more than this is a law that the outcome nodes never saw.
+UNSEEN = 1e-3
+# Entries that the search for each outcome's most likely θ may look at.
+SEARCHED = 1e8
+
+
+def normalized(rows: Floats, theta: Floats) -> Dense:
+    sums = rows.sum(axis=1, keepdims=True)
+    if not np.abs(sums - 1).max() < UNSEEN:
+        worst = np.argmax(np.nan_to_num(np.abs(sums - 1), nan=1))
+        raise ValueError(
+            f"At θ={theta[worst]:.10g} the outcomes' probabilities sum to {sums[worst, 0]:.6g}. If "
+            "the model changes quickly there, pass values of θ around it as points=."
+        )
+    rows /= sums
+    return Dense(rows)
+
+
+def finer(order: int) -> int:
+    return order + order // 2
+
+
+class TallyChannel(Channel):
+    """Outcomes are the types of k observations, over fixed letters."""
+
+    def __init__(
+        self, sources: list[Source], grid: Floats, probes: Floats, regular: bool, order: int = ORDER
+    ) -> None:
+        self.grid, self.probes, self.regular = grid, probes, regular
+        continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
+        self.route = "quadrature" if continuous else "types"
+        growth = (order / ORDER) ** sum(source.repeats for source in continuous)
+        self.tally = Tally.of(sources, grid[:, None], order, room=min(growth, 4))
+        self.most_inputs = int(8 * MOST_ENTRIES / len(self.tally.log_sequences))
+        # A log probability is a sum of k terms, and loses an ulp of that.
+        noise = EPSILON * sum(source.repeats for source in sources)
+        self.rounding += 4 * noise
+        sums = [np.exp(source.table(grid[:, None], order)).sum(axis=1) for source in sources]
+        lost = sum(s.repeats * np.abs(own - 1).max() for s, own in zip(sources, sums, strict=True))
+        self.truncation = LOG_RATIO * float(lost)
+
+    def at(self, theta: Floats) -> Dense:
+        return normalized(probabilities(self.tally.log_rows(theta[:, None])), theta)
+
+    def outcomes(self, theta: Floats) -> Floats:
+        """For one observation its value, and otherwise how often each letter occurred."""
+        source, *others = self.tally.sources
+        if not others and source.repeats == 1 and not callable(alphabet := source.alphabet):
+            if isinstance(alphabet, Panels):
+                alphabet = alphabet.letters(theta[:, None], self.tally.order)
+            return alphabet.values[self.tally.counts[0].argmax(axis=1)]
+        return np.arange(len(self.tally.log_sequences), dtype=np.float64)
+
+    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
+        blocks = self.tally.blocks
+        mixture = sum(
+            self.at(a).mix(w) for a, w in zip(blocks(atoms), blocks(weights), strict=True)
+        )
+
+        def curve(theta: Floats) -> Floats:
+            values = np.concatenate([[], *(self.at(t).divergence(mixture) for t in blocks(theta))])
+            for index in np.flatnonzero(np.isinf(values)):
+                values[index] = self._in_logarithms(theta[index : index + 1], atoms, weights)
+            return values
+
+        return curve
+
+    def _in_logarithms(self, theta: Floats, atoms: Floats, weights: Floats) -> float:
+        """One row's divergence from a mixture that is too small for floats, or truly zero."""
+        log_mixture = np.full(len(self.tally.log_sequences), -np.inf)
+        for block, mass in zip(self.tally.blocks(atoms), self.tally.blocks(weights), strict=True):
+            logs = self.tally.log_rows(block[:, None]) + np.log(mass)[:, None]
+            log_mixture = np.logaddexp(log_mixture, np.logaddexp.reduce(logs, axis=0))
+        (own,) = self.tally.log_rows(theta[:, None])
+        value = float(probabilities(own.copy()) @ (own - log_mixture))
+        return value if value < 1e50 else math.inf
+
+    def refined(self) -> "TallyChannel | None":
+        if self.route == "types":
+            return None
+        order = finer(self.tally.order)
+        return TallyChannel(self.tally.sources, self.grid, self.probes, self.regular, order)
+
+    def shtarkov(self) -> float:
+        """Each outcome's greatest probability, from a parabola through its best three θ."""
+        size = len(self.tally.log_sequences)
+        theta = subdivide(self.grid, int(np.clip(SEARCHED / size / len(self.grid), 3, 64)))
+        best, rows = np.full(size, -np.inf), BLOCK // size + 1
+        for top in range(0, len(theta) - 2, rows):
+            block = theta[top : top + rows + 2]
+            logs = self.tally.log_rows(block[:, None])
+            index = np.clip(logs.argmax(axis=0), 1, len(block) - 2) + np.array([[-1], [0], [1]])
+            x, y = block[index] - block[index[1]], np.take_along_axis(logs, index, axis=0)
+            with np.errstate(all="ignore"):
+                slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
+                bend = (slopes[1] - slopes[0]) / (x[2] - x[0])
+                slope = slopes[1] - bend * x[2]
+                step = np.clip(-slope / (2 * bend), x[0], x[2])
+                # Across a fall of several nats the log probability is no parabola.
+                smooth = (bend < 0) & (np.ptp(y, axis=0) < 1)
+                peak = np.where(smooth, y[1] + step * (slope + bend * step), -np.inf)
+            best = np.maximum.reduce([best, logs.max(axis=0), peak])
+        return float(np.logaddexp.reduce(best))
+
+
+class CutChannel(Channel):
+    """One observation whose density has moving edges or kinks: panels are cut at every input's."""
+
+    route = "quadrature"
+    smooth = False
+
+    def __init__(
+        self, panels: Panels, grid: Floats, probes: Floats, regular: bool, order: int = ORDER
+    ) -> None:
+        self.panels, self.order = panels, order
+        self.grid, self.probes, self.regular = grid, probes, regular
+        # Each input brings panels of its own, and a survey doubles the inputs.
+        edges = len(panels.letters(grid[:, None], 1).values) - len(panels.edges)
+        self.most_inputs = math.isqrt(int(MOST_ENTRIES * len(grid) / max(edges, 1) / order))
+        if 2 * len(grid) > self.most_inputs and order == ORDER:
+            raise NoRoute("its moving edges need too many quadrature nodes")
+        self.truncation = LOG_RATIO * float(np.abs(self._rows(grid).sum(axis=1) - 1).max())
+
+    def _rows(self, theta: Floats) -> Floats:
+        letters = self.panels.letters(theta[:, None], self.order)
+        return probabilities(letters.log_masses(self.panels.model, theta[:, None]))
+
+    def at(self, theta: Floats) -> Dense:
+        return normalized(self._rows(theta), theta)
+
+    def outcomes(self, theta: Floats) -> Floats:
+        return self.panels.letters(theta[:, None], self.order).values
+
+    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
+        """A few θ at a time join the atoms, since the cost goes as the square of their number."""
+        joined = super().redundancy(atoms, weights)
+
+        def curve(theta: Floats) -> Floats:
+            pieces = np.array_split(theta, len(theta) // max(len(atoms), 32) + 1)
+            return np.concatenate([joined(piece) for piece in pieces])
+
+        return curve
+
+    def refined(self) -> "CutChannel":
+        return CutChannel(self.panels, self.grid, self.probes, self.regular, finer(self.order))
