@@ -38,3 +38,13 @@ def assert_certified(rows, solution, tol=1e-9):
     assert solution.lower <= information + 1e-16
     assert worst <= solution.upper
     assert 0 <= solution.lower <= solution.upper <= solution.lower + tol
+
+
+def assert_batch_certified(matrices, batch):
+    """The same for every channel of a batch, at the default tolerance."""
+    assert (batch.weights >= 0).all()
+    assert np.abs(batch.weights.sum(axis=1) - 1).max() < 1e-12
+    information, worst = bounds(matrices, batch.weights)
+    assert (batch.capacity <= information + 1e-16).all()
+    assert (worst <= batch.capacity + batch.gap).all()
+    assert ((batch.capacity >= 0) & (batch.gap <= 1e-9)).all()

@@ -58,6 +58,9 @@ class Problem:
         """The nearest normalized weights that meet the budgets, if any do."""
         return weights / weights.sum()
 
+    def centre(self) -> Floats | None:
+        return np.full(len(self.rows), 1 / len(self.rows))
+
     def charge(self, redundancy: Floats, multipliers: Floats) -> Floats:
         return redundancy
 
@@ -110,6 +113,12 @@ class Budgeted(Problem):
         if projection is None:
             return None
         return np.exp(np.maximum(projection[0], LEAST_LOG_WEIGHT)) * (weights > 0)
+
+    def centre(self) -> Floats | None:
+        """The feasible prior furthest from all edges. It is found where a tilt loses its way."""
+        ones = np.ones(self.budgets.conditions.shape[1])
+        rise = self.budgets.balance(ones, ones)
+        return self.feasible(1 / (1 + rise @ self.budgets.spending))
 
     def dearness(self, weights: Floats) -> Floats:
         sizes = self.budgets.sizes

@@ -104,7 +104,7 @@ def _first_trial(whole: Problem, start: Floats | None, costs: Costs | None) -> T
         weights = start / start.sum() + EPSILON * weights
     if costs is None:
         return whole.trial(weights / weights.sum(), np.zeros(0))
-    if (feasible := whole.feasible(weights)) is None:
+    if (feasible := whole.feasible(weights)) is None and (feasible := whole.centre()) is None:
         raise infeasible(costs, np.arange(len(costs.budgets)))
     trial = whole.trial(feasible, np.zeros(len(costs.budgets)))
     return whole.judge(*trial[:3], whole.sweep(np.log(feasible), trial, 1)[1])
@@ -135,6 +135,9 @@ def _search(record: Record, trial: Trial, warm: bool, dense: bool, drop: bool) -
             if cautious:
                 return
             cautious = True
+        if cautious and not trial.gap < WARM_GAP and (centre := whole.centre()) is not None:
+            problem, trial = whole, whole.trial(centre, 0 * trial.multipliers)
+            continue
         if pinned is not None:
             working |= _entering(trial, working)
             # A row that has to come back a second time stays, so that the rounds end.

@@ -9,6 +9,8 @@ from channels.forms.form import Solver
 
 # On the Newton system's diagonal, this holds a row's step at zero.
 HELD = 1e100
+# Outcomes that only held rows reach get this probability, so that HELD still outweighs 1/q.
+REACHED = 1e-60
 
 
 class Subset(NamedTuple):
@@ -36,7 +38,7 @@ class Subset(NamedTuple):
         return self.whole.divergence(mixture)[self.rows]
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        solve = self.whole.newton(mixture, self._spread(diagonal, HELD))
+        solve = self.whole.newton(np.maximum(mixture, REACHED), self._spread(diagonal, HELD))
         return lambda rhs: solve(self._spread(rhs))[self.rows]
 
     def take(self, rows: Ints) -> Any:
