@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from capacity.constraints import Constraint
-from capacity.continuous.line import Redundancy
+from capacity.continuous.conclusion import Redundancy
 from capacity.finite import solve_matrix
 from capacity.pricing import cost_values
 from capacity.results.atoms import AtomicPrior

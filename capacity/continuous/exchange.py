@@ -1,7 +1,7 @@
 """The exchange method: solve on a finite support, find where that falls short, and move it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,10 +17,23 @@ FLANKS = np.array([0, -1 / 8, 1 / 8])
 DISTINCT = 1e-9
 
 
-class Problem(NamedTuple):
+class AnyChannel(Protocol):
+    """What a channel over a line and one over a region have in common."""
+
+    route: str
+    truncation: float
+    rounding: float
+
+    def redundancy(self, atoms: Floats, weights: Floats) -> Curve: ...
+
+
+Over = TypeVar("Over", bound=AnyChannel, covariant=True)
+
+
+class Problem(NamedTuple, Generic[Over]):
     """A channel, and the budgets that a prior on any set of its inputs must meet."""
 
-    channel: Channel
+    channel: Over
     costs: Callable[[Floats], Costs] | None = None
 
     def spending(self, theta: Floats) -> Floats:
@@ -51,7 +64,7 @@ class Candidate(NamedTuple):
 
 
 def settle(
-    problem: Problem, support: Floats, previous: Candidate | None, accuracy: float
+    problem: Problem[Channel], support: Floats, previous: Candidate | None, accuracy: float
 ) -> Candidate:
     """The best weights on a support, starting from the previous prior's mass, moved onto it."""
     start = None
@@ -73,7 +86,7 @@ def settle(
 
 
 def assess(
-    problem: Problem,
+    problem: Problem[Channel],
     atoms: Floats,
     weights: Floats,
     multipliers: Floats,

@@ -1,13 +1,12 @@
 """From a one-parameter model to a Solution."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from capacity.continuous.conclusion import Goals, Redundancy, conclude
 from capacity.continuous.exchange import Candidate, Problem, assess
 from capacity.continuous.optimum import MOST_ROUNDS, Optimum, optimize
 from capacity.continuous.polish import Guess
@@ -15,42 +14,16 @@ from capacity.continuous.survey import survey
 from capacity.continuous.warm import Start
 from capacity.finite import Costs, one_blas_thread
 from capacity.pricing import costs_at
-from capacity.request import Request, delivered
-from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, History, Solution
-from channels.arrays import EPSILON, Floats, frozen, scalar_or_array
+from capacity.request import Request
+from capacity.results.solution import Solution
+from channels.arrays import EPSILON, Floats
 from channels.routes.channel import Channel
 from channels.routes.chart import scan
 from channels.routes.choice import Route, find_route
-from channels.space import Space
 
 REGULAR_TOL = 1e-9
 IRREGULAR_TOL = 1e-4
-# The part of the tolerance that each bound may lose to quadrature, and the solver's part.
-QUADRATURE_SHARE = 0.1
-SOLVER_SHARE = 0.75
 MOST_ATTEMPTS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Redundancy:
-    """θ ↦ KL(p(Tᵏ | θ) ‖ a prior's mixture). The channel is built when it is first asked."""
-
-    space: Space
-    route: Callable[[], Route]
-    atoms: Floats
-    weights: Floats
-
-    @cached_property
-    def _curve(self) -> Callable[[Floats], Floats]:
-        return self.route().redundancy(self.atoms, self.weights)
-
-    def __call__(self, theta: ArrayLike) -> Any:
-        points, shape = self.space.points(theta)
-        return scalar_or_array(np.maximum(self._curve(points[:, 0]), 0), shape)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.space, self.route, self.atoms, self.weights)
 
 
 def route_for(request: Request) -> Callable[[], Route]:
@@ -69,16 +42,10 @@ def solve_line(request: Request, route: Route) -> Solution:
     bounds: list[tuple[float, float]] = []
     rounds = request.max_iter or MOST_ROUNDS
 
-    def aim(lower: float) -> float:
-        return request.gap(default, lower, 6 * (channel.rounding + channel.truncation))
-
-    def tolerance(lower: float) -> float:
-        fixed = channel.rounding + channel.truncation
-        return max(SOLVER_SHARE * (aim(lower) - 2 * fixed), channel.rounding)
-
     with one_blas_thread:
         for attempt in range(MOST_ATTEMPTS):
-            base = np.union1d(channel.grid, visited)
+            base, goals = np.union1d(channel.grid, visited), Goals(request, channel, default)
+            tolerance = goals.solver
             best, path, resolved = optimize(problem, base, tolerance, rounds - len(bounds), start)
             bounds += path
             if len(channel.probes):
@@ -89,7 +56,7 @@ def solve_line(request: Request, route: Route) -> Solution:
                     continue
             finer = channel.refined()
             quadrature = quadrature_error(channel, finer, best) if finer else 0.0
-            enough = QUADRATURE_SHARE * aim(best.lower)
+            enough = goals.quadrature(best.lower)
             # Atoms are determined only if the quadrature is as good as the rounding.
             enough = max(0 if resolved else enough, 4 * channel.rounding)
             if finer is None or quadrature <= enough or len(bounds) >= rounds:
@@ -106,53 +73,12 @@ def solve_line(request: Request, route: Route) -> Solution:
             best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
                 weights=best.weights
             )
-    return conclude(request, channel, theta, Optimum(best, bounds, resolved), quadrature, default)
-
-
-def conclude(
-    request: Request,
-    channel: Channel,
-    theta: Floats,
-    optimum: Optimum,
-    quadrature: float,
-    default: float,
-) -> Solution:
-    """The Solution, with its bounds widened by every error of their evaluation."""
-    best, bounds, resolved = optimum
-    margins = np.array([quadrature, channel.truncation, channel.rounding])
-    lowers, uppers = np.array([*bounds[:-1], (best.lower, best.survey.upper)]).T
-    lowers, uppers = np.maximum(lowers - margins.sum(), 0), np.maximum(uppers, 0) + margins.sum()
-    gap, tol = float(uppers[-1] - lowers[-1]), request.tol or default
-    unsolved = min(max(best.gap, 0), gap)
-    order = np.argsort(theta)
-    prior = AtomicPrior(theta[order], best.weights[order], resolved)
-    solution = Solution(
-        lower=float(lowers[-1]),
-        upper=float(uppers[-1]),
-        prior=prior,
-        guarantee="smooth",
-        converged=gap <= tol,
-        history=History(frozen(lowers), frozen(uppers)),
-        errors=Errors(
-            unsolved, *(margins / margins.sum() * np.nan_to_num(gap - unsolved)).tolist()
-        ),
-        route=channel.route,
-        redundancy=Redundancy(request.model.space, route_for(request), prior.atoms, prior.weights),
-        k=request.k,
-        model=request.model,
-        multipliers=tuple(best.multipliers.tolist()),
-    )
-    if len(bounds) == request.max_iter:
-        cause = f"max_iter={request.max_iter} rounds were used. Raise max_iter or tol"
-    elif quadrature > tol / 4:
-        cause = f"the quadrature over outcomes stays off by {quadrature:.1g}. Raise tol"
-    else:
-        cause = "further rounds no longer narrow it. Raise tol"
-    return delivered(solution, tol, cause)
+    goals = Goals(request, channel, default)
+    return conclude(goals, route_for(request), theta, Optimum(best, bounds, resolved), quadrature)
 
 
 def probe(
-    problem: Problem, best: Candidate, base: Floats, tolerance: float
+    problem: Problem[Channel], best: Candidate, base: Floats, tolerance: float
 ) -> tuple[Candidate, Floats]:
     """The bounds from every probe of the model too, and the points around any peak they reveal."""
     if len(best.survey.points) == len(best.atoms):

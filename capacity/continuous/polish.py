@@ -48,7 +48,7 @@ def has_plateau(channel: Channel, candidate: Candidate) -> bool:
     return bool(np.diff(marks).max() >= FLAT_RUN)
 
 
-def gather(problem: Problem, candidate: Candidate) -> Guess:
+def gather(problem: Problem[Channel], candidate: Candidate) -> Guess:
     """One atom for each peak of the redundancy that reaches the top, with the mass under it."""
     channel, found = problem.channel, candidate.survey
     ends = channel.grid[[0, -1]]
@@ -65,7 +65,9 @@ def gather(problem: Problem, candidate: Candidate) -> Guess:
     return Guess(centres[firsts], weights, np.where(binding, candidate.multipliers, 0))
 
 
-def polish(problem: Problem, guess: Guess, points: Floats, noise: float) -> Candidate | None:
+def polish(
+    problem: Problem[Channel], guess: Guess, points: Floats, noise: float
+) -> Candidate | None:
     """Solve D = C at every atom and D′ = 0 at the inner ones, then survey D from `points`.
 
     The result is None unless it is the optimum, and errors of `noise` in D could neither add an
@@ -114,7 +116,7 @@ def polish(problem: Problem, guess: Guess, points: Floats, noise: float) -> Cand
 
 
 def expand(
-    problem: Problem, guess: Guess, inner: Bools, strides: Floats
+    problem: Problem[Channel], guess: Guess, inner: Bools, strides: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Newton's system in the weights, the first moments and the multipliers, and each D″."""
     atoms, weights, multipliers = guess
@@ -139,7 +141,7 @@ def expand(
     return np.append(linearized(charged[:, None]), -spending[:, own] @ weights), system, bends
 
 
-def is_feasible(problem: Problem, candidate: Candidate) -> bool:
+def is_feasible(problem: Problem[Channel], candidate: Candidate) -> bool:
     """Whether the prior meets its budgets, with no negative price on an inequality."""
     if problem.costs is None:
         return True

@@ -1,12 +1,12 @@
 """One round of the exchange method over a region: new atoms at the peaks, weighed, then moved."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from capacity.continuous.exchange import Candidate, Problem
+from capacity.continuous.optimum import Search
 from capacity.continuous.polish import Guess
-from capacity.continuous.survey import Survey
 from capacity.finite import maximize
 from capacity.regions.slide import alike, slide
 from capacity.regions.survey import survey
@@ -40,20 +40,23 @@ def assess(problem: Problem[CubeChannel], prior: Guess, slack: float) -> Candida
     return Candidate(*prior, lower, found._replace(upper=max(found.upper, float(own.max()))))
 
 
-class RegionSearch(NamedTuple):
+@dataclass
+class RegionSearch(Search):
     """`first` is the first round's support, and every later one includes `visited`."""
 
     problem: Problem[CubeChannel]
     first: Floats
     visited: Floats
 
-    def next_round(self, last: Candidate | None, accuracy: float, goal: float, stalls: int) -> Candidate:
+    def next_round(
+        self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
+    ) -> Candidate:
         problem = self.problem
         if last is None:
             support, start = self.first, np.zeros(0)
         else:
             found = last.survey
-            peaks = found.points[found.values > last.lower + max(goal / 2, LOW * last.gap)]
+            peaks = found.points[found.values > last.lower + max(threshold, LOW * last.gap)]
             spacing = NEW_SPACING * problem.channel.unit
             if len(peaks):
                 peaks = peaks[net(*alike(problem, peaks, last.multipliers), spacing)[0]]
@@ -69,5 +72,7 @@ class RegionSearch(NamedTuple):
         support = np.vstack([support, self.visited])
         costs = self.problem.costs(support) if self.problem.costs else None
         first = np.pad(start, (0, len(support) - len(start))) if len(start) else None
-        best = maximize(self.problem.channel.at(support), accuracy, start=first, costs=costs, exact_zeros=True)
+        best = maximize(
+            self.problem.channel.at(support), accuracy, start=first, costs=costs, exact_zeros=True
+        )
         return Guess(support[best.weights > 0], best.weights[best.weights > 0], best.multipliers)

@@ -61,7 +61,9 @@ class Terrain(NamedTuple):
         free = ~self.held
         bends = -self.bends * free[:, None] * free[..., None]
         # Distinct values keep the held axes apart from each other and from the free ones.
-        marks = self.held * np.arange(2, 2 + free.shape[1]) * (1 + np.abs(bends).sum((1, 2)))[:, None]
+        marks = (
+            self.held * np.arange(2, 2 + free.shape[1]) * (1 + np.abs(bends).sum((1, 2)))[:, None]
+        )
         curvatures, axes = np.linalg.eigh(bends + marks[..., None] * np.eye(free.shape[1]))
         held = (axes**2 * self.held[..., None]).sum(axis=1) > 0.5
         return np.where(held, HELD, np.abs(curvatures)), axes.swapaxes(1, 2) * free[:, None]
@@ -136,7 +138,9 @@ class System(NamedTuple):
 
     def step(self, terrain: Terrain, scales: Floats, taken: Floats) -> tuple[Floats, Floats]:
         """The change of the unknowns and of the multipliers, after those `taken` already."""
-        slopes = np.vecdot(self.axes, (terrain.slopes * ~terrain.held * scales / terrain.scales)[:, None])
+        slopes = np.vecdot(
+            self.axes, (terrain.slopes * ~terrain.held * scales / terrain.scales)[:, None]
+        )
         pull = np.column_stack([terrain.excess(), slopes]).ravel()
         free = self.solve(pull - self.damping * taken)
         _, weights, multipliers = terrain.prior
@@ -145,7 +149,9 @@ class System(NamedTuple):
         sizes = np.sqrt(np.abs(matrix.diagonal())) + TINY**0.25
         if not np.isfinite(free).all():
             return free, multipliers
-        shift = np.linalg.pinv(matrix / np.outer(sizes, sizes)) @ ((self.border @ free + owed) / sizes)
+        shift = np.linalg.pinv(matrix / np.outer(sizes, sizes)) @ (
+            (self.border @ free + owed) / sizes
+        )
         shifts = np.zeros_like(multipliers)
         shifts[multipliers != 0] = (shift / sizes)[1:]
         return free - (shift / sizes) @ self.responses, shifts
@@ -220,7 +226,10 @@ def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, steps: i
     terrain = look(problem, tidy(problem, prior, radius))
     damping = terrain.unrest()
     for _ in range(steps):
-        if DEBUG: print(f"      n={len(terrain.redundancy)} unrest {terrain.unrest():.1e} damping {damping:.1e} I={terrain.merit(terrain.prior.multipliers):.12f}")
+        if DEBUG:
+            print(
+                f"      n={len(terrain.redundancy)} unrest {terrain.unrest():.1e} damping {damping:.1e} I={terrain.merit(terrain.prior.multipliers):.12f}"
+            )
         if terrain.unrest() <= accuracy:
             break
         new = advance(problem, terrain, damping)

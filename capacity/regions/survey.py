@@ -82,7 +82,9 @@ def quarters(cells: Cells, values: Floats) -> Boxes:
     """The cells, halved along every axis, from the values at their probes."""
     dimension = cells.lower.shape[1]
     shaped = values.reshape(-1, *[SIDE] * dimension)
-    thirds = [np.abs(np.diff(shaped, 3, 1 + axis)).reshape(len(shaped), -1) for axis in range(dimension)]
+    thirds = [
+        np.abs(np.diff(shaped, 3, 1 + axis)).reshape(len(shaped), -1) for axis in range(dimension)
+    ]
     errors = THIRD * np.column_stack([third.max(axis=1) for third in thirds])
     corners, widths = lattice(2, dimension), (cells.upper - cells.lower) / 2
     own = 2 * (corners[:, None] + lattice(3, dimension)) @ SIDE ** np.arange(dimension)[::-1]
@@ -133,6 +135,9 @@ def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     errors[rows, axes] = THIRD * np.abs(np.diff(along, 3, axis=1)).max(axis=(1, 2))
     second, others = lower.copy(), values.copy()
     second[rows, axes] += widths[rows, axes]
-    values[rows[:, None, None], line], others[rows[:, None, None], line] = along[:, :3], along[:, 2:]
+    values[rows[:, None, None], line], others[rows[:, None, None], line] = (
+        along[:, :3],
+        along[:, 2:],
+    )
     pairs = (lower, second), (widths, widths), (values, others), (errors, errors)
     return Boxes(*map(np.vstack, pairs))

@@ -140,7 +140,9 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
         if new.any():
             tested, cell = tested[new], cell[new]
             nearest = lower[cell] + widths[cell] * np.round(shares[new] * (SIDE - 1)) / (SIDE - 1)
-            moved = np.where(np.eye(dimension, dtype=bool), nearest[:, None], witnesses[tested, None])
+            moved = np.where(
+                np.eye(dimension, dtype=bool), nearest[:, None], witnesses[tested, None]
+            )
             changed = embed(moved.reshape(-1, dimension)).reshape(len(cell), dimension, -1)
             np.maximum.at(urgency, cell, distance(changed, seen[tested, None]))
             marked[fresh[cell]] = True

@@ -83,7 +83,7 @@ class CubeChannel:
             return np.maximum.reduceat(logs, starts, axis=1)
 
         floors = -self.fineness.cut - np.log(sizes) / 2
-        reach = (in_blocks(highest, np.vstack([corners, cells.centres]), size) > floors)
+        reach = in_blocks(highest, np.vstack([corners, cells.centres]), size) > floors
         reach = reach[index].any(axis=1) | reach[len(corners) :]
         kept = best > floors[tiles]
         sizes = np.bincount(tiles[kept], minlength=len(sizes))
@@ -129,7 +129,9 @@ class CubeChannel:
         """The law of the outcome under a prior."""
         size = len(self.law.outcomes)
         parts = np.array_split(np.arange(len(atoms)), 1 + len(atoms) * min(size, 10**4) // 2**22)
-        return sum((self.tiled(atoms[own, None]).mix(weights[own]) for own in parts), np.zeros(size))
+        return sum(
+            (self.tiled(atoms[own, None]).mix(weights[own]) for own in parts), np.zeros(size)
+        )
 
     def divergence(self, log_mixture: Floats) -> Callable[[Floats], Floats]:
         """Each point's divergence from a law on the outcomes."""
@@ -147,11 +149,16 @@ class CubeChannel:
             return both
 
         def curve(points: Floats) -> Floats:
-            coefficients, totals = law.coefficients(cube.backward(points)), np.zeros((len(points), 2))
+            coefficients, totals = (
+                law.coefficients(cube.backward(points)),
+                np.zeros((len(points), 2)),
+            )
             for rows, run in self._reaching(points):
                 if len(rows):
                     own = coefficients[rows]
-                    totals[rows] += in_blocks(lambda c, r=run: sums(c, r), own, run.stop - run.start)
+                    totals[rows] += in_blocks(
+                        lambda c, r=run: sums(c, r), own, run.stop - run.start
+                    )
             return -totals[:, 1] / totals[:, 0] - np.log(totals[:, 0])
 
         return curve
@@ -178,7 +185,9 @@ class CubeChannel:
 
     @cached_property
     def _finer(self) -> "CubeChannel":
-        return CubeChannel(self.statistic, self.cube, self.embed, self.cells, self.fineness.refined())
+        return CubeChannel(
+            self.statistic, self.cube, self.embed, self.cells, self.fineness.refined()
+        )
 
     @cached_property
     def scales(self) -> Floats:

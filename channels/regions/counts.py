@@ -25,7 +25,9 @@ class Counts(Statistic):
 
     finite = True
 
-    def __init__(self, logs: Callable[[Floats], Floats], size: int, trials: int, route: str) -> None:
+    def __init__(
+        self, logs: Callable[[Floats], Floats], size: int, trials: int, route: str
+    ) -> None:
         self.logs, self.size, self.trials, self.route = logs, size, trials, route
 
     def features(self, theta: Floats) -> Floats:
@@ -97,7 +99,9 @@ def summation_rule(total: float, step: float) -> Floats:
     near = np.minimum(nodes, total - nodes)
     near = np.where(np.abs(near - np.round(near)) < WHOLE, np.round(near), near)
     near[[0, -1]] = 0
-    return np.stack([np.where(nodes < total / 2, near, total - near), np.log((total + 1) * vectors[0] ** 2)])
+    return np.stack(
+        [np.where(nodes < total / 2, near, total - near), np.log((total + 1) * vectors[0] ** 2)]
+    )
 
 
 class OneFamily(Statistic):

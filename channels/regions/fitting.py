@@ -72,7 +72,9 @@ def has_twins(channel: CubeChannel) -> bool:
         scales = channel.scales[cells.locate(points)]
         strides = STRIDE * scales * np.where(points < 0.5, 1, -1)
         features = embed(points)
-        moved = embed((points[:, None] + strides[:, None] * np.eye(dimension)).reshape(-1, dimension))
+        moved = embed(
+            (points[:, None] + strides[:, None] * np.eye(dimension)).reshape(-1, dimension)
+        )
         slopes = moved.reshape(len(points), dimension, -1) - features[:, None]
         steps = ((targets - features)[:, None] @ np.linalg.pinv(slopes, rcond=1e-7))[:, 0] * strides
         steps /= np.maximum(np.abs(steps / scales).max(axis=1, keepdims=True), 1)

@@ -33,7 +33,9 @@ class Means(Statistic):
         along = means @ axes.T
         # Leaving out directions in which two means differ by r moves a divergence by at most r²/2.
         outside = np.sum((means - along @ axes) ** 2, axis=1).max()
-        left_out = (np.append(np.cumsum(np.ptp(along, axis=0)[::-1] ** 2)[::-1], 0) + 4 * outside) / 2
+        left_out = (
+            np.append(np.cumsum(np.ptp(along, axis=0)[::-1] ** 2)[::-1], 0) + 4 * outside
+        ) / 2
         allowed = math.exp(-6.5 / fineness.step) * min(1, left_out[0])
         rank = max(1, min(len(axes), np.count_nonzero(left_out > allowed)))
         low, high = along[:, :rank].min(axis=0), along[:, :rank].max(axis=0)
@@ -96,7 +98,9 @@ class MeanAndSpread(Statistic):
         levels = []
         for spread, log_weight in zip(*spread_nodes(k - 1, widest, fineness), strict=True):
             # The sds that may have given this spread, of which the least sets the nodes' spacing.
-            least = np.clip(math.sqrt(spread / (k + 3 * math.sqrt(2 * k))), 1, widest) / math.sqrt(k)
+            least = np.clip(math.sqrt(spread / (k + 3 * math.sqrt(2 * k))), 1, widest) / math.sqrt(
+                k
+            )
             reach = math.sqrt(2 * cut / k) * widest
             nodes, log_widths = widening(half + 3 * least, least, half + reach, step)
             squares = k * nodes**2 + spread
@@ -108,7 +112,9 @@ class MeanAndSpread(Statistic):
             mean, sd = self.parameters(at).T
             centred, precision = (mean - origin) / unit, (unit / sd) ** 2
             level = k / 2 * (np.log(precision) - centred**2 * precision)
-            return np.column_stack([k * centred * precision, -precision / 2, level, np.ones(len(at))])
+            return np.column_stack(
+                [k * centred * precision, -precision / 2, level, np.ones(len(at))]
+            )
 
         logs += LOG_HEIGHT + math.log(k) / 2
         statistics = np.stack([nodes, squares, np.ones_like(nodes), logs])
@@ -126,7 +132,9 @@ def spread_nodes(freedom: int, widest: float, fineness: Fineness) -> tuple[Float
     # Below the least sd's own spread the mixture has no features left, and the nodes spread out.
     scale = 1 / math.sqrt(shape + 1.5)
     start = math.log(freedom) - 4 * scale
-    places = np.arange(-math.log1p(max(start - low, 0) / scale) - 1, (high - start) / scale + 1, fineness.step)
+    places = np.arange(
+        -math.log1p(max(start - low, 0) / scale) - 1, (high - start) / scale + 1, fineness.step
+    )
     logs = start + scale * (places - np.exp(-places))
     widths = scale * fineness.step * (1 + np.exp(-places))
     return np.exp(logs), np.log(widths) + shape * (logs - math.log(2)) - math.lgamma(shape)

@@ -63,7 +63,9 @@ class Law:
 
     def take(self, columns: Ints) -> Self:
         """The same law on some of its outcomes."""
-        return replace(self, statistics=self.statistics[:, columns], outcomes=self.outcomes[columns])
+        return replace(
+            self, statistics=self.statistics[:, columns], outcomes=self.outcomes[columns]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,11 @@ class Product(Law):
 
     @classmethod
     def of(
-        cls, tables: Callable[[Floats], Floats], nodes: list[Floats], exact: bool, dropped: float = 0
+        cls,
+        tables: Callable[[Floats], Floats],
+        nodes: list[Floats],
+        exact: bool,
+        dropped: float = 0,
     ) -> Self:
         sizes = tuple(map(len, nodes))
         require_few(math.prod(sizes))
@@ -94,7 +100,9 @@ class Product(Law):
         return logs
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
-        return np.take_along_axis(coefficients, self.statistics.T[columns, None], axis=2).sum(axis=2)
+        return np.take_along_axis(coefficients, self.statistics.T[columns, None], axis=2).sum(
+            axis=2
+        )
 
     def divergence(self, log_mixture: Floats, unreached: float) -> Callable[[Floats], Floats]:
         """θ ↦ D. The mean of the log mixture is taken factor by factor, as matrix products."""
@@ -118,7 +126,9 @@ class Product(Law):
 def in_blocks(function: Callable[[np.ndarray], Floats], rows: np.ndarray, width: int) -> Floats:
     """A function of rows, each of which takes `width` numbers of work, in cache-sized pieces."""
     step = max(BLOCK // width, LEAST_BLOCK)
-    return np.concatenate([function(rows[top : top + step]) for top in range(0, len(rows) or 1, step)])
+    return np.concatenate(
+        [function(rows[top : top + step]) for top in range(0, len(rows) or 1, step)]
+    )
 
 
 def require_few(outcomes: float) -> None:

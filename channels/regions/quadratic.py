@@ -35,7 +35,9 @@ class Quadratics(NamedTuple):
 
     def at(self, points: Floats) -> Floats:
         """At points (n, m, d) of each row's own."""
-        return self.values[:, None] + np.vecdot(self.slopes[:, None] + points @ self.bends / 2, points)
+        return self.values[:, None] + np.vecdot(
+            self.slopes[:, None] + points @ self.bends / 2, points
+        )
 
     @np.errstate(all="ignore")
     def tops(self) -> tuple[Floats, Floats]:

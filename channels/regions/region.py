@@ -16,8 +16,7 @@ from channels.regions.choice import find_statistic
 from channels.regions.cube import Cube, lattice, scan
 from channels.regions.fitting import has_twins, shtarkov
 from channels.regions.law import Fineness, Statistic, in_blocks
-from channels.routes.channel import NoRoute
-from channels.routes.choice import InfiniteCapacity
+from channels.routes.channel import InfiniteCapacity, NoRoute
 from channels.space import Space
 
 # The gap to which a model is solved by default, by its number of parameters.
@@ -130,5 +129,6 @@ def require_limits(statistic: Statistic, cube: Cube, embed: Embedding) -> None:
             at[:, axis], near[:, axis] = side, abs(side - APPROACH)
             if statistic.distance(embed(at), embed(near)).max() > UNSETTLED:
                 raise InfiniteCapacity.towards(
-                    Space.of({space.names[axis]: (space.lower[axis], space.upper[axis])}), ends[axis]
+                    Space.of({space.names[axis]: (space.lower[axis], space.upper[axis])}),
+                    ends[axis],
                 )
