@@ -15,6 +15,8 @@ RISK = 0.005
 RARE = -math.log(RISK)
 # A cell may curve this much more than the second differences at its ends show.
 CURVATURE = 1.5
+# Midpoints over which the height of the redundancy between atoms is averaged.
+POOLED = 65
 
 
 def lower_margin(found: Estimate) -> float:
@@ -30,6 +32,20 @@ def upper_margins(errors: Floats, near: float) -> Floats:
     these data sets, and the largest bound is at least that one's.
     """
     return np.hypot(-scipy.special.stdtrit(REPLICATES - 1, RISK) * errors, RARE / near)
+
+
+def pooled(replicates: Floats) -> Floats:
+    """Estimates (replicates, *grid) in which each midpoint rises as its fellows do on average.
+
+    Between atoms the redundancy rises through rare data sets that miss them all. The rise depends
+    on the spacing, which is even, but one midpoint sees too few such data sets to measure it.
+    """
+    result = replicates.copy()
+    for axis in range(1, result.ndim):
+        line = np.moveaxis(result, axis, -1)
+        chord = (line[..., :-1:2] + line[..., 2::2]) / 2
+        line[..., 1::2] = chord + scipy.ndimage.uniform_filter1d(line[..., 1::2] - chord, POOLED)
+    return result
 
 
 def between(values: Floats) -> Floats:

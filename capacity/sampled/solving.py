@@ -11,7 +11,7 @@ from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Errors, History, NotConverged, Solution
 from capacity.sampled.basis import hats
-from capacity.sampled.bounds import between, lower_margin, upper_margins
+from capacity.sampled.bounds import between, lower_margin, pooled, upper_margins
 from capacity.sampled.redundancy import Interpolated
 from capacity.sampled.survey import effort, survey
 from channels.arrays import Floats, frozen
@@ -46,9 +46,12 @@ def solve_sampled(request: Request) -> Solution:
         best = fit(request, sampler, layout, basis, costs)
         weights = best.weights @ basis
         found = information(sampler, weights)
-        values, errors, near, trusted = survey(sampler, layout, weights)
+        seen = survey(sampler, layout, weights)
 
-    margins = upper_margins(errors, near)
+    if grid.stride > 1:
+        replicates = pooled(seen.replicates.reshape(-1, *grid.shape))
+        seen = seen._replace(replicates=replicates.reshape(seen.replicates.shape))
+    values, margins = seen.values, upper_margins(seen.errors, seen.near)
     charged = values - best.multipliers @ costs.spending
     charged += between(charged.reshape(grid.shape)).ravel()
     if len(best.allowed) < len(best.weights):
@@ -74,7 +77,7 @@ def solve_sampled(request: Request) -> Solution:
         history=History(frozen([lower]), frozen([upper])),
         errors=Errors(unsolved, *fixed, sampling=max(upper - lower - unsolved - sum(fixed), 0)),
         route="sampled",
-        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape), trusted),
+        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape), seen.trusted),
         k=k,
         model=model,
         multipliers=tuple(best.multipliers.tolist()),

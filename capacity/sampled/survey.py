@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Floats, Ints
 from channels.sampled.estimates import redundancies
 from channels.sampled.sampler import DEFAULT_TOL, Sampler
 from channels.sampled.tiles import Layout
 
-# Data sets that look like each θ's own: wanted at the default tolerance, and the fewest.
-WANTED, LEAST = 4000, 60
-# Nanoseconds that a survey may take at the default tolerance, unless LEAST needs more.
-WORK = 3e9
+# Data sets wanted for each point at the default tolerance, and the fewest for each distinct law.
+PER_POINT, LEAST_PER_LAW = 400, 200
+# Nanoseconds that a survey may take at the default tolerance, unless the fewest need more.
+WORK = 2e9
 # A tolerance below the default buys this many times more data sets at most.
 MOST_EFFORT = 30
 # Of the mixture, this share of the tolerance is spread over the whole grid. Where edges move,
@@ -20,20 +20,28 @@ MOST_EFFORT = 30
 COVER = 0.05
 # A prior this many nats thinner than an even one is changed by a thousandth by that trace.
 THIN = 2.0
-# Controls of the regression: for each distinguishable law, and the most.
-DENSITY, MOST_CONTROLS = 3.0, 2500
+# The regression has a control for this many points, or data sets, and this many at most.
+POINTS_PER_CONTROL, PER_CONTROL, MOST_CONTROLS = 3, 100, 2500
+GOLDEN = (5**0.5 - 1) / 2
 
 
 class Survey(NamedTuple):
-    """Redundancies and their standard errors, and how many data sets look like each θ's own.
+    """Independent estimates (replicates, n), and how many data sets look like each θ's own.
 
     Past `trusted` the prior has so little weight nearby that the trace of all θ lowers a value.
     """
 
-    values: Floats
-    errors: Floats
+    replicates: Floats
     near: float
     trusted: float
+
+    @property
+    def values(self) -> Floats:
+        return self.replicates.mean(axis=0)
+
+    @property
+    def errors(self) -> Floats:
+        return self.replicates.std(axis=0, ddof=1) / np.sqrt(len(self.replicates))
 
 
 def effort(tol: float) -> float:
@@ -42,20 +50,18 @@ def effort(tol: float) -> float:
 
 def survey(sampler: Sampler, layout: Layout, weights: Floats) -> Survey:
     """KL(p(Tᵏ | θ) ‖ q) at the sampler's θ, for the prior's mixture with a trace of all θ added."""
-    shares = 1 / layout.crowding
-    laws, dimension = shares.sum(), sampler.theta.shape[1]
-    size = effort(sampler.tol) * min(WANTED * laws, WORK / sampler.cost)
-    size = max(size, LEAST * laws)
-    count = min(DENSITY**dimension * laws, MOST_CONTROLS, size / LEAST)
-    # Steps of the golden ratio pick points evenly from every row of a product grid.
-    passed = np.cumsum(shares) * count / laws
-    if dimension == 1:
-        chosen = np.diff(np.floor(passed), prepend=-1, append=np.inf)
-        controls = np.flatnonzero((chosen[:-1] > 0) | np.isinf(chosen[1:]))
-    else:
-        controls = np.flatnonzero(np.arange(len(shares)) * (5**0.5 - 1) / 2 % 1 < shares * count / laws)
+    n, laws = len(weights), float((1 / layout.crowding).sum())
+    shares = 1 / layout.crowding / laws
+    size = effort(sampler.tol) * min(PER_POINT * n, WORK / sampler.cost)
+    size = max(size, LEAST_PER_LAW * laws)
+    count = min(n / POINTS_PER_CONTROL, size / PER_CONTROL, MOST_CONTROLS)
     cover = COVER * min(sampler.tol, DEFAULT_TOL)
-    mixture = (1 - cover) * weights + cover * shares / laws
-    replicates = redundancies(sampler, mixture, shares, controls, size)
-    errors = replicates.std(axis=0, ddof=1) / np.sqrt(len(replicates))
-    return Survey(replicates.mean(axis=0), errors, size / laws, float(np.log(laws)) + THIN)
+    mixture = (1 - cover) * weights + cover * shares
+    replicates = redundancies(sampler, mixture, shares, scattered(count * shares), size)
+    return Survey(replicates, size / laws, np.log(laws) + THIN)
+
+
+def scattered(chances: Floats) -> Ints:
+    """The two ends, and points picked with these chances, evenly in every row of a product grid."""
+    picked = np.flatnonzero(np.arange(len(chances)) * GOLDEN % 1 < chances)
+    return np.union1d(picked, [0, len(chances) - 1])

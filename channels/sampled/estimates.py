@@ -16,8 +16,8 @@ FIRST, LEAST = 2**13, 2**10
 FIRST_WORK = 2e9
 # The next look aims at this share of the wanted error, so that a third is seldom needed.
 AIM = 0.85
-# Data sets for each coefficient of the regression, and the most that it takes of a pass.
-PER_CONTROL, REGRESSION_SHARE = 400, 4
+# The regression takes this share of a pass's data sets again.
+REGRESSION_SHARE = 0.25
 # The most likelihood ratios that the regression holds: 250 MB.
 MAX_HELD = 2**25
 
@@ -62,7 +62,7 @@ def redundancies(
     n = len(weights)
     sizes, expected = sampler.allot(shares, size / REPLICATES)
     within = np.median([np.isin(tile.window, controls).sum() for tile in sampler.tiles])
-    wanted = min(PER_CONTROL * len(controls), size / REGRESSION_SHARE, MAX_HELD / max(within, 1))
+    wanted = min(REGRESSION_SHARE * size, MAX_HELD / max(within, 1))
     repeats = math.ceil(wanted / sizes.sum())
     sums, blocks, crossed = np.zeros((2, REPLICATES, n)), [], []
     for visit in sampler.visits(shares, REPLICATES * sizes, "Bounding the redundancy"):
