@@ -22,8 +22,8 @@ MOST_HATS = 1500
 BEND, STEPS = 0.15, 8
 
 
-def hats(grid: Grid, layout: Layout, costs: Floats) -> scipy.sparse.csc_array:
-    """One row for each hat: a prior on the grid's points. `costs` is (constraints, points)."""
+def knots_for(grid: Grid, layout: Layout, costs: Floats) -> list[Ints]:
+    """For each axis, the atoms at the hats' tops. `costs` is (constraints, points)."""
     marks = [*costs.argmin(axis=1), *costs.argmax(axis=1), 0, len(layout.blocks) - 1]
     if len(grid.axes) == 1:
         logs = np.log(layout.crowding)
@@ -34,14 +34,17 @@ def hats(grid: Grid, layout: Layout, costs: Floats) -> scipy.sparse.csc_array:
     while True:
         knots = [placed(size, own, coarseness) for size, own in zip(sizes, features, strict=True)]
         if np.prod([len(each) for each in knots]) <= MOST_HATS:
-            break
+            return knots
         coarseness *= 1.2
+
+
+def hats(grid: Grid, knots: list[Ints]) -> scipy.sparse.csc_array:
+    """One row for each hat: a prior on the grid's points."""
     factors = [along(each, grid.stride, size) for each, size in zip(knots, grid.shape, strict=True)]
     return scipy.sparse.csc_array(functools.reduce(scipy.sparse.kron, factors))
 
 
 def placed(size: int, features: Ints, coarseness: float) -> Ints:
-    """The atoms of one axis at which hats have their tops."""
     plain = np.ones(size, dtype=bool)
     plain[features] = False
     distance = scipy.ndimage.distance_transform_edt(plain)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import Floats, Ints
 from channels.sampled.estimates import Estimate
 from channels.sampled.kernels import REPLICATES
 
@@ -15,8 +15,9 @@ RISK = 0.005
 RARE = -math.log(RISK)
 # A cell may curve this much more than the second differences at its ends show.
 CURVATURE = 1.5
-# Midpoints over which the height of the redundancy between atoms is averaged.
-POOLED = 65
+# The most atoms on each side that are averaged, which is one mean gap between an edge and the
+# observation nearest to it; and the midpoints whose rise is averaged.
+ATOMS, MIDPOINTS = 16, 257
 
 
 def lower_margin(found: Estimate) -> float:
@@ -34,17 +35,24 @@ def upper_margins(errors: Floats, near: float) -> Floats:
     return np.hypot(-scipy.special.stdtrit(REPLICATES - 1, RISK) * errors, RARE / near)
 
 
-def pooled(replicates: Floats) -> Floats:
-    """Estimates (replicates, *grid) in which each midpoint rises as its fellows do on average.
+def pooled(replicates: Floats, knots: list[Ints]) -> Floats:
+    """Estimates (replicates, *grid) for an irregular model, with their noise averaged locally.
 
-    Between atoms the redundancy rises through rare data sets that miss them all. The rise depends
-    on the spacing, which is even, but one midpoint sees too few such data sets to measure it.
+    Rare data sets single out one point of the grid, and each point sees too few of them. So atoms
+    are averaged over less than a hat, where the prior is smooth. A midpoint rises above its atoms
+    through data sets that miss them all, which depends only on the spacing: that is averaged too.
     """
     result = replicates.copy()
-    for axis in range(1, result.ndim):
+    for axis, tops in enumerate(knots, start=1):
         line = np.moveaxis(result, axis, -1)
-        chord = (line[..., :-1:2] + line[..., 2::2]) / 2
-        line[..., 1::2] = chord + scipy.ndimage.uniform_filter1d(line[..., 1::2] - chord, POOLED)
+        atoms, middles, index = line[..., ::2], line[..., 1::2], np.arange(tops[-1] + 1)
+        rise = middles - (atoms[..., :-1] + atoms[..., 1:]) / 2
+        widths = np.interp(index, tops[:-1] + np.diff(tops) / 2, np.diff(tops))
+        half = np.min([widths - 1, index, index[::-1], 0 * index + ATOMS], axis=0).astype(int)
+        sums = np.cumulative_sum(atoms, axis=-1, include_initial=True)
+        atoms[:] = (sums[..., index + half + 1] - sums[..., index - half]) / (2 * half + 1)
+        middles[:] = (atoms[..., :-1] + atoms[..., 1:]) / 2
+        middles += scipy.ndimage.uniform_filter1d(rise, MIDPOINTS)
     return result
 
 

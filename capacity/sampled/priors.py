@@ -75,7 +75,7 @@ def sampled_redundancy(
         own, asked = np.split(index, [len(atoms)])
         layout = in_order(model, k, theta, widest, DEFAULT_TOL)
         sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed, progress)
-        found = survey(sampler, layout, np.bincount(own, weights, len(theta)))
+        found = survey(sampler, layout, np.bincount(own, weights, len(theta)), np.zeros(len(theta)))
         values, errors = np.maximum(found.values[asked], 0), found.errors[asked]
         far = values > found.trusted
         values[far], errors[far] = redundancy_at(model, k, atoms, weights, points[far], seed)
@@ -119,7 +119,7 @@ def nested_information(model: Model, prior: Any, k: int, seed: Any, tol: float) 
     while True:
         found = likelihood(model, k, draws(model, prior, size, generator), QUADRATURE_SHARE * tol)[0]
         random = Host(np.random.SeedSequence(generator.integers(2**63)))
-        values = log_ratios(found, np.arange(size), np.full(size, 1 / size), random)
+        values = log_ratios(found, size, np.arange(size), np.full(size, 1 / size), random)
         own = np.expm1(values) / size
         values += own / 2
         error = math.hypot(values.std(ddof=1) / math.sqrt(size), own.mean() / 4)

@@ -10,7 +10,7 @@ from capacity.progress import progress
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Errors, History, NotConverged, Solution
-from capacity.sampled.basis import hats
+from capacity.sampled.basis import hats, knots_for
 from capacity.sampled.bounds import between, lower_margin, pooled, upper_margins
 from capacity.sampled.redundancy import Interpolated
 from capacity.sampled.survey import effort, survey
@@ -42,14 +42,14 @@ def solve_sampled(request: Request) -> Solution:
     with one_blas_thread:
         layout = grid.lay_out(model, k, tol)
         sampler = Sampler(model, k, theta, layout.tiles, tol, request.seed, progress)
-        basis = hats(grid, layout, costs.values)
+        basis = hats(grid, knots := knots_for(grid, layout, costs.values))
         best = fit(request, sampler, layout, basis, costs)
         weights = best.weights @ basis
         found = information(sampler, weights)
-        seen = survey(sampler, layout, weights)
+        seen = survey(sampler, layout, weights, (grid.stride > 1) * basis.mean(axis=0))
 
     if grid.stride > 1:
-        replicates = pooled(seen.replicates.reshape(-1, *grid.shape))
+        replicates = pooled(seen.replicates.reshape(-1, *grid.shape), knots)
         seen = seen._replace(replicates=replicates.reshape(seen.replicates.shape))
     values, margins = seen.values, upper_margins(seen.errors, seen.near)
     charged = values - best.multipliers @ costs.spending

@@ -48,17 +48,24 @@ def effort(tol: float) -> float:
     return float(np.clip(DEFAULT_TOL / tol, 0.1, MOST_EFFORT))
 
 
-def survey(sampler: Sampler, layout: Layout, weights: Floats) -> Survey:
-    """KL(p(Tᵏ | θ) ‖ q) at the sampler's θ, for the prior's mixture with a trace of all θ added."""
+def survey(sampler: Sampler, layout: Layout, weights: Floats, focus: Floats) -> Survey:
+    """KL(p(Tᵏ | θ) ‖ q) at the sampler's θ, for the prior's mixture with a trace of all θ added.
+
+    Data sets are drawn evenly over the distinct laws, and as many again in proportion to `focus`
+    if that sums to one.
+    """
     n, laws = len(weights), float((1 / layout.crowding).sum())
-    shares = 1 / layout.crowding / laws
+    even = 1 / layout.crowding / laws
     size = effort(sampler.tol) * min(PER_POINT * n, WORK / sampler.cost)
-    size = max(size, LEAST_PER_LAW * laws)
+    size, shares = max(size, LEAST_PER_LAW * laws), even + focus
     count = min(n / POINTS_PER_CONTROL, size / PER_CONTROL, MOST_CONTROLS)
     cover = COVER * min(sampler.tol, DEFAULT_TOL)
-    mixture = (1 - cover) * weights + cover * shares
-    replicates = redundancies(sampler, mixture, shares, scattered(count * shares), size)
-    return Survey(replicates, size / laws, np.log(laws) + THIN)
+    mixture = (1 - cover) * weights + cover * even
+    # Log ratios are counted from about their mean, which takes out most of their variance.
+    level = max(-mixture @ np.log(np.minimum(mixture * layout.crowding, 1)), 0)
+    controls = scattered(count * shares / shares.sum())
+    offsets = redundancies(sampler, mixture * np.exp(level), shares, controls, size * shares.sum())
+    return Survey(offsets + level, size / laws, np.log(laws) + THIN)
 
 
 def scattered(chances: Floats) -> Ints:

@@ -21,12 +21,14 @@ POINTS = 256
 LEAST_BATCH = 128
 
 
-def log_ratios(found: Likelihood, sources: Ints, weights: Floats, random: Host) -> Floats:
-    """log p(x | source)/q(x) for one data set from each source. q mixes the first θ by `weights`."""
+def log_ratios(found: Likelihood, n: int, sources: Ints, weights: Floats, random: Host) -> Floats:
+    """log p(x | source)/q(x) for one data set from each source. q mixes the first of the n θ by `weights`."""
     require_affordable(len(sources), found.cost)
     step, parts, log_weights = max(HOST_BATCH // found.width, LEAST_BATCH), [], np.log(weights)
+    distinct, chosen = np.unique(sources, return_inverse=True)
+    found = found.aimed(distinct, np.arange(n))
     for top in range(0, len(sources), step):
-        logs = found.draw(own := sources[top : top + step], random)
+        logs, own = found.draw(chosen[top : top + step], random), sources[top : top + step]
         parts.append(logs[np.arange(len(own)), own] - log_sum(logs[:, : len(weights)] + log_weights))
     return np.concatenate(parts)
 
@@ -42,7 +44,7 @@ def redundancy_at(
         found = likelihood(model, k, theta, QUADRATURE_SHARE * DEFAULT_TOL)[0]
         size = int(np.clip(WORK / found.cost / len(points), LEAST, most))
         sources = np.arange(len(atoms), len(theta)).repeat(size)
-        values = log_ratios(found, sources, weights, random).reshape(-1, size)
+        values = log_ratios(found, len(theta), sources, weights, random).reshape(-1, size)
         means, errors = values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(size)
         parts.append(np.where(values.max(axis=1) > -IMPOSSIBLE / 2, [[np.inf], [0]], [means, errors]))
     means, errors = np.hstack([np.empty((2, 0)), *parts])

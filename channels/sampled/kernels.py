@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from channels.arrays import Floats
-from channels.forms.form import TINY, Array, bucket, dots, namespace
-from channels.sampled.likelihoods import Likelihood, Observed
+from channels.forms.form import TINY, Array, dots, namespace
+from channels.sampled.likelihoods import Likelihood, Observed, to_bucket
 from channels.sampled.randomness import Device, Host
 
 Kernel: TypeAlias = Callable[..., Array]
@@ -86,10 +86,10 @@ def total(
     if isinstance(likelihood, Observed) or work < WORTH_A_DEVICE or not has_accelerator():
         each = batches(likelihood, sources, size, seed)
         return sum((kernel(logs, np.ones(len(logs)), *vectors) for logs in each), np.zeros(()))
-    n, padded = len(sources), likelihood.padded()
+    n, padded = len(vectors[0]), likelihood.padded()
     room = 1 << (DEVICE_BATCH // max(padded.width, REPLICATES)).bit_length() - 1
     step = max(min(room, 1 << (size - 1).bit_length()), REPLICATES)
-    arrays = [np.pad(vector, (0, bucket(n) - n)) for vector in (sources / sources.sum(), *vectors)]
+    arrays = map(to_bucket, (sources / sources.sum(), *vectors))
     with jax.enable_x64(True):
         key = jax.random.key(int(seed.generate_state(1, np.uint64)[0] >> 1))
         held = jax.device_put((padded, *arrays))

@@ -1,19 +1,20 @@
 """Random data sets of k observations, each seen only through its likelihood at a set of θ.
 
-Every kind has `draw(sources, random)`: for one data set from each source, which numbers a θ, the
-log likelihood at every θ, up to a constant. `cost` is a rough price of one data set in nanoseconds.
-Work is budgeted by it rather than by the clock, so that a seed repeats its result.
+Every kind has `aimed(sources, rows)`, which chooses the θ to draw at and those to evaluate, and
+then `draw(chosen, random)`: for one data set from each chosen source, its log likelihood at every
+row, up to a constant. `cost` is a rough price of one data set in nanoseconds. Work is budgeted by
+it rather than by the clock, so that a seed repeats its result.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.forms.form import Array, bucket
+from channels.forms.form import TINY, Array, bucket
 from channels.model import Model
 from channels.sampled.nodes import MAX_NODES, tabulate
 from channels.sampled.randomness import SPARSE_COST, Host
@@ -25,12 +26,19 @@ IMPOSSIBLE = -1e100
 # Nanoseconds for a random number, an entry of a matrix product, a log density, and for what the
 # estimators then do with one likelihood.
 RANDOM, PRODUCT, DENSITY, ENTRY = 40.0, 0.03, 25.0, 6.0
-# The most entries in a table of log probabilities: 500 MB.
-MAX_TABLE = 2**26
+# The most entries in a table of log probabilities, 500 MB, and the most nodes of a whole design.
+MAX_TABLE, DESIGN_NODES = 2**26, 4 * MAX_NODES
 # Log densities asked of a model at once.
 BLOCK = 2**20
 # The least bucket for axes that are often short.
 SHORT = 16
+
+
+def to_bucket(array: Floats, axis: int = 0) -> Floats:
+    """The array with an axis lengthened by zeros, so that compiled code meets few shapes."""
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, bucket(array.shape[axis]) - array.shape[axis])
+    return np.pad(array, widths)
 
 
 @jax.tree_util.register_dataclass
@@ -39,6 +47,7 @@ class Gaussian:
     """The mean of k outcomes is sufficient, and normal about `means` (n, p) with unit noise."""
 
     means: Array
+    sources: Array = None
 
     @property
     def cost(self) -> float:
@@ -50,16 +59,15 @@ class Gaussian:
         """The most numbers that any array holds for one data set."""
         return max(self.means.shape)
 
-    def draw(self, sources: Array, random: Any) -> Array:
-        data = self.means[sources] + random.normal((len(sources), self.means.shape[1]))
+    def aimed(self, sources: Ints, rows: Ints) -> "Gaussian":
+        return Gaussian(self.means[rows], self.means[sources])
+
+    def draw(self, chosen: Array, random: Any) -> Array:
+        data = self.sources[chosen] + random.normal((len(chosen), self.means.shape[1]))
         return data @ self.means.T - (self.means**2).sum(axis=1) / 2
 
-    def take(self, rows: Ints) -> "Gaussian":
-        return Gaussian(self.means[rows])
-
     def padded(self) -> "Gaussian":
-        n = len(self.means)
-        return Gaussian(np.pad(self.means, ((0, bucket(n) - n), (0, 0))))
+        return Gaussian(to_bucket(self.means), to_bucket(self.sources))
 
 
 @jax.tree_util.register_dataclass
@@ -67,46 +75,46 @@ class Gaussian:
 class Counted:
     """Counts on shared nodes, which make the likelihoods one matrix product whatever k is.
 
-    `laws` is (n, parts, m). `logs` is its logarithm, (parts·m, n), less a constant for each node.
-    `ladder` is its running sum, in which the r-th law spans (r, r + 1].
+    `logs` (parts, m, n) are the nodes' log probabilities. `laws` (sources, parts, m) are the
+    sources' probabilities, and `ladder` their running sum, in which the r-th law spans (r, r + 1].
     """
 
-    laws: Array
     logs: Array
-    ladder: Array
     k: int = field(metadata={"static": True})
-
-    @classmethod
-    def of(cls, logs: Floats, k: int) -> "Counted":
-        n, parts, _ = logs.shape
-        laws, flat = np.exp(logs), np.maximum(logs.reshape(n, -1), IMPOSSIBLE)
-        totals = np.cumsum(laws, axis=2)
-        ladder = totals / totals[..., -1:] + np.arange(n * parts).reshape(n, parts, 1)
-        centred = np.ascontiguousarray((flat - flat.max(axis=0)).T)
-        return cls(laws / totals[..., -1:], centred, ladder.ravel(), k)
+    laws: Array = None
+    ladder: Array = None
 
     @property
     def cost(self) -> float:
-        n, parts, m = self.laws.shape
+        parts, m, n = self.logs.shape
         products = min(self.k * SPARSE_COST, m) * n * PRODUCT
         return parts * (min(self.k, m) * RANDOM + products) + n * ENTRY
 
     @property
     def width(self) -> int:
-        return max(self.logs.shape)
+        parts, m, n = self.logs.shape
+        return max(parts * m, n)
 
-    def draw(self, sources: Array, random: Any) -> Array:
-        return random.counts(self.k, self.laws, self.ladder, sources) @ self.logs
+    def aimed(self, sources: Ints, rows: Ints) -> "Counted":
+        logs = self.logs if len(rows) == self.logs.shape[2] else self.logs.take(rows, axis=2)
+        return self._with(logs, np.exp(np.moveaxis(self.logs.take(sources, axis=2), 2, 0), order="C"))
 
-    @np.errstate(divide="ignore")
-    def take(self, rows: Ints) -> "Counted":
-        return Counted.of(np.log(self.laws[rows]), self.k)
+    def _with(self, logs: Floats, laws: Floats) -> "Counted":
+        ladder = np.cumsum(laws, axis=2)
+        ladder /= ladder[..., -1:].copy()
+        ladder += np.arange(math.prod(laws.shape[:2])).reshape(*laws.shape[:2], 1)
+        return Counted(logs, self.k, laws / laws.sum(axis=2, keepdims=True), ladder.ravel())
 
-    @np.errstate(divide="ignore")
+    def draw(self, chosen: Array, random: Any) -> Array:
+        counts = random.counts(self.k, self.laws, self.ladder, chosen)
+        return counts @ self.logs.reshape(-1, self.logs.shape[2])
+
     def padded(self) -> "Counted":
-        n, _, m = self.laws.shape
-        laws = np.pad(self.laws, ((0, bucket(n) - n), (0, 0), (0, 0)), mode="edge")
-        return Counted.of(np.log(np.pad(laws, ((0, 0), (0, 0), (bucket(m, SHORT) - m, 0)))), self.k)
+        (count, _, m), kept = self.laws.shape, (0, 0)
+        nodes = (bucket(m, SHORT) - m, 0)
+        laws = np.pad(self.laws, ((0, bucket(count, SHORT) - count), kept, kept), mode="edge")
+        logs = to_bucket(np.pad(self.logs, (kept, nodes, kept)), axis=2)
+        return self._with(logs, np.pad(laws, (kept, kept, nodes)))
 
 
 @dataclass(frozen=True)
@@ -116,34 +124,34 @@ class Observed:
     model: Model
     theta: Floats
     k: int
+    sources: Array = None
+
+    # Batches are large, since each source in one costs a call of the model's `draw`.
+    width = SHORT
 
     @property
     def cost(self) -> float:
         numbers = self.k * math.prod(self.model.event_shape)
         return numbers * (RANDOM + len(self.theta) * DENSITY) + len(self.theta) * ENTRY
 
-    @property
-    def width(self) -> int:
-        # Large batches, since each source in one costs a call of the model's `draw`.
-        return SHORT
+    def aimed(self, sources: Ints, rows: Ints) -> "Observed":
+        return replace(self, theta=self.theta[rows], sources=self.theta[sources])
 
     @np.errstate(all="ignore")
-    def draw(self, sources: Ints, random: Host) -> Floats:
-        logs = np.empty((len(sources), len(self.theta)))
-        step = max(1, BLOCK // (self.k * len(self.theta)))
-        for source in np.unique(sources):
-            rows = np.flatnonzero(sources == source)
-            seed = int(random.generator.integers(2**63))
-            data = self.model.draw(self.theta[[source]], len(rows) * self.k, seed)
-            for top in range(0, len(rows), step):
-                each = self.model.log_prob(data[:, top * self.k : (top + step) * self.k], self.theta)
-                # An outcome that has rounded onto a pole of the density belongs to that law alone.
-                each = np.clip(each, IMPOSSIBLE, -np.log(np.finfo(float).tiny))
-                logs[rows[top : top + step]] = each.reshape(len(each), -1, self.k).sum(axis=2).T
+    def draw(self, chosen: Ints, random: Host) -> Floats:
+        k, logs = self.k, np.empty((len(chosen), len(self.theta)))
+        step, most = max(1, BLOCK // (k * len(self.theta))), max(1, BLOCK // k)
+        for source in np.unique(chosen):
+            own = np.flatnonzero(chosen == source)
+            for rows in np.split(own, range(most, len(own), most)):
+                seed = int(random.generator.integers(2**63))
+                data = self.model.draw(self.sources[[source]], len(rows) * k, seed)
+                for top in range(0, len(rows), step):
+                    each = self.model.log_prob(data[:, top * k : (top + step) * k], self.theta)
+                    # An outcome that has rounded onto a pole of a density belongs to that law.
+                    each = np.clip(each, IMPOSSIBLE, -np.log(TINY))
+                    logs[rows[top : top + step]] = each.reshape(len(each), -1, k).sum(axis=2).T
         return logs
-
-    def take(self, rows: Ints) -> "Observed":
-        return Observed(self.model, self.theta[rows], self.k)
 
 
 Likelihood: TypeAlias = Gaussian | Counted | Observed
@@ -160,17 +168,16 @@ def likelihood(model: Model, k: int, theta: Floats, allowed: float) -> tuple[Lik
     """The quickest kind whose quadrature moves information by `allowed` at most, and that error."""
     if (means := whitened_means(model, theta)) is not None:
         return Gaussian(math.sqrt(k) * (means - means[len(means) // 2])), 0.0
-    parts, tables = model.components() or [model], []
+    parts, (n, dimension), tables = model.components() or [model], theta.shape, []
+    most = min(MAX_NODES, min(DESIGN_NODES, MAX_TABLE // n) // len(parts))
     for part in parts:
-        table = tabulate(part, k, theta)
+        table = tabulate(part, k, theta, most)
         # Information is at most the logarithm of a volume, whose every side has this error.
-        if table is None or table.error * theta.shape[1] > allowed:
-            return Observed(model, theta, k), 0.0
-        if table.logs.size * len(parts) > MAX_TABLE or table.logs.shape[1] * len(parts) > 4 * MAX_NODES:
+        if table is None or table.error * dimension > allowed:
             return Observed(model, theta, k), 0.0
         tables.append(table)
     m = max(table.logs.shape[1] for table in tables)
-    logs = np.full((len(theta), len(parts), m), -np.inf)
-    for index, table in enumerate(tables):
-        logs[:, index, m - table.logs.shape[1] :] = table.logs
-    return Counted.of(logs, k), max(table.error for table in tables) * theta.shape[1]
+    logs = np.full((len(parts), m, n), IMPOSSIBLE)
+    for own, table in zip(logs, tables, strict=True):
+        np.maximum(table.logs.T, IMPOSSIBLE, out=own[m - table.logs.shape[1] :])
+    return Counted(logs, k), max(table.error for table in tables) * dimension

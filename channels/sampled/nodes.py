@@ -10,14 +10,16 @@ from channels.calculus.quadrature import log_sum
 from channels.calculus.regularity import has_moving_edges
 from channels.model import Model, Rule
 
-MAX_NODES = 2**15
+# The most nodes, and the most outcomes that are simply listed.
+MAX_NODES, LISTED = 2**15, 2**12
 # Rules are pooled until every law has its mass, to within this and this share of 1/k.
 LOST_MASS, LOST_OBSERVATIONS, LEAST_LOST_MASS = 1e-4, 0.1, 1e-7
 # The most rules that are pooled, and the laws on which that is tried before all are tabulated.
 MOST_ANCHORS, TRIED = 64, 96
 # A node that this share of all data sets would not reach is dropped.
 UNREACHED = 1e-7
-# The two-point Gauss rule on [0, 1].
+# The two-point Gauss rule on [0, 1]. A cell under this share of a rule's own takes its middle.
+SLIVER = 0.25
 GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 # Pairs of laws whose distance is checked, and the least distance k·H² that counts in full.
 PAIRS, NEAR = 6, 1 / 32
@@ -31,10 +33,10 @@ class Table(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def tabulate(model: Model, k: int, theta: Floats) -> Table | None:
-    """The laws at θ on shared nodes, or None if no quadrature of modest size serves them all."""
+def tabulate(model: Model, k: int, theta: Floats, most: int) -> Table | None:
+    """The laws at θ on shared nodes, or None if that takes more than the `most`."""
     listed = model.finite_outcomes()
-    if listed is not None and len(listed) <= MAX_NODES // 8:
+    if listed is not None and len(listed) <= min(most, LISTED):
         return Table(normalized(model.log_prob(listed[None], theta)), 0.0)
     if has_moving_edges(model) and model.breaks(theta[:1]) is None:
         return None
@@ -47,18 +49,20 @@ def tabulate(model: Model, k: int, theta: Floats) -> Table | None:
         except ValueError:  # too many dimensions; a law that is at fault fails again when drawn
             return None
         nodes, log_weights = (np.concatenate(field) for field in zip(*rules, strict=True))
-        if len(nodes) > MAX_NODES:
-            return None
         nodes, log_measure = shared(model, Rule(nodes, log_weights), theta[anchors], theta)
+        if len(nodes) > most:
+            return None
         for rows in tried, np.arange(len(theta)):
             logs = model.log_prob(nodes[None], theta[rows]) + log_measure
-            lost = np.nan_to_num(np.abs(log_sum(logs)), nan=np.inf, posinf=np.inf)
+            laws = np.exp(logs)
+            totals = laws.sum(axis=1, keepdims=True)
+            lost = np.nan_to_num(np.abs(np.log(totals)), nan=np.inf, posinf=np.inf)
             if lost.max() > allowed:
                 break
         else:
-            logs = normalized(logs)
-            logs = logs[:, logs.max(axis=0) > np.log(UNREACHED / k / len(nodes))]
-            return Table(logs, distortion(model, k, theta, logs))
+            logs -= np.log(totals)
+            laws /= totals
+            return Table(logs, distortion(model, k, theta, np.sqrt(laws, out=laws)))
         if (worst := int(rows[lost.argmax()])) in anchors:
             return None
         anchors.append(worst)
@@ -86,8 +90,11 @@ def shared(model: Model, pooled: Rule, anchors: Floats, theta: Floats) -> tuple[
         return pooled.nodes[usable], (pooled.log_weights - log_total)[usable]
     cuts = np.union1d(pooled.nodes, breaks[np.isfinite(breaks)])
     widths = np.diff(cuts)
-    nodes = (cuts[:-1, None] + widths[:, None] * GAUSS).ravel()
-    log_measure = np.log(widths / len(GAUSS)).repeat(len(GAUSS))
+    gaps = np.diff(own := np.unique(pooled.nodes), prepend=-np.inf, append=np.inf)
+    wide = widths > SLIVER * gaps[np.searchsorted(own, cuts[1:])]
+    pairs = cuts[:-1][wide, None] + widths[wide, None] * GAUSS
+    nodes = np.append(pairs, (cuts[:-1] + widths / 2)[~wide])
+    log_measure = np.log(np.append(widths[wide].repeat(2) / 2, widths[~wide]))
     masses = model.point_masses()
     masses = np.empty(0) if masses is None else masses
     # In a sliver between neighbouring floats the nodes round onto the cuts.
@@ -99,10 +106,9 @@ def normalized(logs: Floats) -> Floats:
     return logs - log_sum(logs)[:, None]
 
 
-def distortion(model: Model, k: int, theta: Floats, logs: Floats) -> float:
+def distortion(model: Model, k: int, theta: Floats, roots: Floats) -> float:
     """How far the nodes stretch or shrink the distances between laws that data can confuse."""
     first = np.linspace(0, len(theta) - 1, PAIRS).astype(int)
-    roots = np.exp(logs / 2)
     apart = k * (1 - roots[first] @ roots.T)
     second = np.abs(apart - np.resize([NEAR, 1], PAIRS)[:, None]).argmin(axis=1)
     found = k * ((roots[first] - roots[second]) ** 2).sum(axis=1) / 2

@@ -110,8 +110,7 @@ class Sampler:
         require_affordable(sizes.sum(), self.cost)
         seeds = self.seeds.spawn(len(self.tiles))
         for index in self.watch(np.flatnonzero(sizes).tolist(), task):
-            (sources, window), found = self.tiles[index], self._likelihood(index)
-            if not (used := shares[window] > 0).all():
-                window, found = window[used], found.take(np.flatnonzero(used))
-            own = shares[window] * np.isin(window, sources)
-            yield Visit(window, found, own, int(sizes[index]), seeds[index])
+            sources, window = (rows[shares[rows] > 0] for rows in self.tiles[index])
+            places = (np.searchsorted(self.tiles[index].window, rows) for rows in (sources, window))
+            found = self._likelihood(index).aimed(*places)
+            yield Visit(window, found, shares[sources], int(sizes[index]), seeds[index])
