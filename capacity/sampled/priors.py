@@ -19,7 +19,7 @@ from channels.sampled.estimates import information
 from channels.sampled.grid import grid_for
 from channels.sampled.likelihoods import likelihood
 from channels.sampled.randomness import Host
-from channels.sampled.sampler import DEFAULT_TOL, QUADRATURE_SHARE, Sampler, reach_for
+from channels.sampled.sampler import DEFAULT_TOL, Sampler, reach_for
 from channels.sampled.tiles import LANDMARKS, MOST_LANDMARKS, Layout, Tile, lay_out
 from channels.space import Space
 
@@ -117,7 +117,7 @@ def nested_information(model: Model, prior: Any, k: int, seed: Any, tol: float) 
     """
     generator, size = np.random.default_rng(seed), FIRST_DRAWS
     while True:
-        found = likelihood(model, k, draws(model, prior, size, generator), QUADRATURE_SHARE * tol)[0]
+        found = likelihood(model, k, draws(model, prior, size, generator), tol)[0]
         random = Host(np.random.SeedSequence(generator.integers(2**63)))
         values = log_ratios(found, size, np.arange(size), np.full(size, 1 / size), random)
         own = np.expm1(values) / size

@@ -11,7 +11,7 @@ from channels.model import Model
 from channels.sampled.kernels import HOST_BATCH
 from channels.sampled.likelihoods import IMPOSSIBLE, Likelihood, likelihood
 from channels.sampled.randomness import Host
-from channels.sampled.sampler import DEFAULT_TOL, QUADRATURE_SHARE, require_affordable
+from channels.sampled.sampler import DEFAULT_TOL, require_affordable
 
 # Data sets for each point: wanted and the fewest, and the nanoseconds that all points may take.
 WANTED, LEAST, WORK = 2**16, 2**8, 2e9
@@ -41,7 +41,7 @@ def redundancy_at(
     random, parts = Host(np.random.SeedSequence(np.random.default_rng(seed).integers(2**63))), []
     for top in range(0, len(points), POINTS):
         theta = np.vstack([atoms, points[top : top + POINTS]])
-        found = likelihood(model, k, theta, QUADRATURE_SHARE * DEFAULT_TOL)[0]
+        found = likelihood(model, k, theta, DEFAULT_TOL)[0]
         size = int(np.clip(WORK / found.cost / len(points), LEAST, most))
         sources = np.arange(len(atoms), len(theta)).repeat(size)
         values = log_ratios(found, len(theta), sources, weights, random).reshape(-1, size)

@@ -28,6 +28,9 @@ IMPOSSIBLE = -1e100
 RANDOM, PRODUCT, DENSITY, ENTRY = 40.0, 0.03, 25.0, 6.0
 # The most entries in a table of log probabilities, 500 MB, and the most nodes of a whole design.
 MAX_TABLE, DESIGN_NODES = 2**26, 4 * MAX_NODES
+# The part of the standard error that quadrature should cost. Up to the second figure, in nats, it
+# is still better to carry more in the bounds than to take observations one by one.
+QUADRATURE_SHARE, TOLERATED = 0.1, 1e-3
 # Log densities asked of a model at once.
 BLOCK = 2**20
 # The least bucket for axes that are often short.
@@ -164,16 +167,16 @@ def whitened_means(model: Model, theta: Floats) -> Floats | None:
     return model.whitened(theta) if isinstance(model, MeanModel) else None
 
 
-def likelihood(model: Model, k: int, theta: Floats, allowed: float) -> tuple[Likelihood, float]:
-    """The quickest kind whose quadrature moves information by `allowed` at most, and that error."""
+def likelihood(model: Model, k: int, theta: Floats, tol: float) -> tuple[Likelihood, float]:
+    """The quickest kind that serves a standard error of `tol`, and its quadrature's error, in nats."""
     if (means := whitened_means(model, theta)) is not None:
         return Gaussian(math.sqrt(k) * (means - means[len(means) // 2])), 0.0
     parts, (n, dimension), tables = model.components() or [model], theta.shape, []
     most = min(MAX_NODES, min(DESIGN_NODES, MAX_TABLE // n) // len(parts))
     for part in parts:
-        table = tabulate(part, k, theta, most)
-        # Information is at most the logarithm of a volume, whose every side has this error.
-        if table is None or table.error * dimension > allowed:
+        # Information is at most the logarithm of a volume, whose every side has a table's error.
+        table = tabulate(part, k, theta, most, QUADRATURE_SHARE * tol / dimension)
+        if table is None or table.error * dimension > max(tol, TOLERATED):
             return Observed(model, theta, k), 0.0
         tables.append(table)
     m = max(table.logs.shape[1] for table in tables)

@@ -16,6 +16,8 @@ MAX_NODES, LISTED = 2**15, 2**12
 LOST_MASS, LOST_OBSERVATIONS, LEAST_LOST_MASS = 1e-4, 0.1, 1e-7
 # The most rules that are pooled, and the laws on which that is tried before all are tabulated.
 MOST_ANCHORS, TRIED = 64, 96
+# Whole tables that are tried for a small enough error.
+ATTEMPTS = 4
 # A node that this share of all data sets would not reach is dropped.
 UNREACHED = 1e-7
 # The two-point Gauss rule on [0, 1]. A cell under this share of a rule's own takes its middle.
@@ -33,8 +35,11 @@ class Table(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def tabulate(model: Model, k: int, theta: Floats, most: int) -> Table | None:
-    """The laws at θ on shared nodes, or None if that takes more than the `most`."""
+def tabulate(model: Model, k: int, theta: Floats, most: int, wanted: float) -> Table | None:
+    """The laws at θ on the `most` shared nodes, with the `wanted` error if that can be had.
+
+    The rule of the law that is served worst joins the pool, until none is served badly.
+    """
     listed = model.finite_outcomes()
     if listed is not None and len(listed) <= min(most, LISTED):
         return Table(normalized(model.log_prob(listed[None], theta)), 0.0)
@@ -42,31 +47,33 @@ def tabulate(model: Model, k: int, theta: Floats, most: int) -> Table | None:
         return None
     allowed = max(min(LOST_MASS, LOST_OBSERVATIONS / k), LEAST_LOST_MASS)
     tried = np.unique(np.linspace(0, len(theta) - 1, TRIED).astype(int))
-    anchors, rules = [len(theta) // 2], []
-    while len(anchors) <= MOST_ANCHORS:
+    anchors, rules, tables = [len(theta) // 2], [], []
+    while len(anchors) <= MOST_ANCHORS and len(tables) < ATTEMPTS:
         try:
             rules.append(own_rule(model, theta[anchors[-1:]], UNREACHED / k))
         except ValueError:  # too many dimensions; a law that is at fault fails again when drawn
-            return None
-        nodes, log_weights = (np.concatenate(field) for field in zip(*rules, strict=True))
-        nodes, log_measure = shared(model, Rule(nodes, log_weights), theta[anchors], theta)
+            break
+        pooled = Rule(*map(np.concatenate, zip(*rules, strict=True)))
+        nodes, log_measure = shared(model, pooled, theta[anchors], theta)
         if len(nodes) > most:
-            return None
+            break
         for rows in tried, np.arange(len(theta)):
             logs = model.log_prob(nodes[None], theta[rows]) + log_measure
             laws = np.exp(logs)
             totals = laws.sum(axis=1, keepdims=True)
-            lost = np.nan_to_num(np.abs(np.log(totals)), nan=np.inf, posinf=np.inf)
+            lost = np.nan_to_num(np.abs(np.log(totals[:, 0])), nan=np.inf, posinf=np.inf)
             if lost.max() > allowed:
                 break
         else:
             logs -= np.log(totals)
             laws /= totals
-            return Table(logs, distortion(model, k, theta, np.sqrt(laws, out=laws)))
+            tables.append(Table(logs, distortion(model, k, theta, np.sqrt(laws, out=laws))))
+            if tables[-1].error <= wanted:
+                break
         if (worst := int(rows[lost.argmax()])) in anchors:
-            return None
+            break
         anchors.append(worst)
-    return None
+    return min(tables, key=lambda table: table.error, default=None)
 
 
 def own_rule(model: Model, point: Floats, negligible: float) -> Rule:

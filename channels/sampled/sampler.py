@@ -16,8 +16,8 @@ from channels.sampled.tiles import Tile
 
 # The standard error wanted, in nats.
 DEFAULT_TOL = 0.002
-# The parts of the wanted standard error that quadrature and the end of the reach may each cost.
-QUADRATURE_SHARE = TRUNCATION_SHARE = 0.25
+# The part of it that the end of the reach may cost.
+TRUNCATION_SHARE = 0.25
 # Bytes of tables that are kept between passes. The rest are computed again.
 KEPT = 2**30
 # The most work in one pass, in nanoseconds of one core: about a quarter of an hour.
@@ -87,7 +87,7 @@ class Sampler:
     def _likelihood(self, index: int) -> Likelihood:
         if (found := self._kept.get(index)) is None:
             theta = self.theta[self.tiles[index].window]
-            found, error = likelihood(self.model, self.k, theta, QUADRATURE_SHARE * self.tol)
+            found, error = likelihood(self.model, self.k, theta, self.tol)
             self.quadrature = max(self.quadrature, error)
             size = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(found))
             if self._bytes + size <= KEPT:
