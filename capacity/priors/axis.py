@@ -93,6 +93,18 @@ class Axis:
         steps = np.maximum(CLOSEST_STEPS * np.spacing(abs(ends)), NEAREST)
         return self.stretch(ends + [1, -1] * np.minimum(steps, abs(ends - self.pivot) / 4))
 
+    def limits(self, size: float) -> Floats:
+        """The two u that lie `size` e-foldings past every scale that the range shows."""
+        reach, ends = self.reach(), np.array([self.lower, self.upper])
+        # An end's own size is such a scale, and lies 32 e-foldings inside floating point's reach.
+        own = np.where(np.isfinite(ends) & (ends != 0), np.maximum(abs(reach) - 32, 0), 0)
+        return np.clip((own + size) * [-1, 1], *reach)
+
+    def landmarks(self, offsets: Floats) -> Floats:
+        """Sorted u at these offsets from the pivot, and from each end's own scale if it is far."""
+        centres = [0, *(u for u in self.limits(0) if abs(u) > np.ptp(offsets) / 2)]
+        return np.unique(np.clip(np.add.outer(centres, offsets), *self.reach()))
+
     def even(self, count: int) -> Floats:
         """u at `count` points spread evenly over a bounded range, or about an unbounded one."""
         shares = (np.arange(count) + 0.5) / count

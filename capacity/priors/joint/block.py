@@ -130,9 +130,8 @@ def differentiate(
 def _along_axes(box: Space, function: LogDensity) -> Integral | None:
     """Improper, if the mass does not fall off as some one parameter runs to an end."""
     lines, base = axes(box), to_stretched(axes(box), probes(box, 3))
-    nest = Nest(partial(_column, function), lines, [0], [], {})
     for j, line in enumerate(lines):
-        far = np.array([nest.limits(j, size) for size in (9, 12, 15, 18)]).T
+        far = np.array([line.limits(size) for size in (9, 12, 15, 18)]).T
         u = np.broadcast_to(base[:, None, None], (len(base), *far.shape, len(lines))).copy()
         u[..., j] = far
         points, log_slopes = from_stretched(lines, u.reshape(-1, len(lines)))

@@ -135,14 +135,6 @@ class Nest:
         best = best or min(pairs, key=change)
         return replace(self, size=best[0]), reading(best[0]), max(change(best), floor)
 
-    def limits(self, j: int, size: float) -> Floats:
-        """The default box's ends in u: `size` e-foldings past any scale that the range shows."""
-        line = self.lines[j]
-        reach, ends = line.reach(), np.array([line.lower, line.upper])
-        # An end's own size is such a scale, and lies 32 e-foldings inside floating point's reach.
-        own = np.where(np.isfinite(ends) & (ends != 0), np.maximum(abs(reach) - 32, 0), 0)
-        return np.clip((own + size) * [-1, 1], *reach)
-
     def _log_volumes(self, points: Floats) -> Floats:
         """Roughly the log of the quadrature weight of each point."""
         total = np.zeros(len(points))
@@ -155,7 +147,7 @@ class Nest:
         line, size = self.lines[j], self.size * NESTING ** (len(self.lines) - 1 - j)
         if self.smooth[j]:
             return Span(line)
-        limits, rates = np.tile(self.limits(j, size), (n, 1)), np.ones((n, 2))
+        limits, rates = np.tile(line.limits(size), (n, 1)), np.ones((n, 2))
         if j in self.bounds:
             given, larger = (self.bounds[j](points, math.exp(s)) for s in (size, size + 1))
             # A bound at the end of the range leaves that end to the default.

@@ -81,7 +81,7 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
     table = None
     if starts[1] == 1 and nest.cost(1) <= TABULATED_UP_TO:
         # Half the box, so that the later parameters' mass stays inside theirs.
-        ends = None if nest.smooth[0] else nest.limits(0, nest.size / 2)
+        ends = None if nest.smooth[0] else nest.lines[0].limits(nest.size / 2)
         most = TABLE_BUDGET // nest.cost(1)
         table = Shortcut.of(
             partial(_term, nest), nest.lines[0], ends, 10 * ACCURACY[depth][1], most

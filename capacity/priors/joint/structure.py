@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from capacity.priors.joint.frame import axes
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.probes import probes
 from channels.space import Space
@@ -18,6 +19,8 @@ Terms = Callable[[Floats], Floats]
 NO_EFFECT = 1e-7
 # Pairs of points at which each parameter is tried: many where that is cheap.
 TRIALS, FEWEST_TRIALS = 96, 3
+# Trials reach this many e-foldings past the scales of the range.
+WIDE = 3.0
 # More coupled parameters of one group than this are not tried pair by pair.
 MOST_PAIRED = 8
 
@@ -33,7 +36,7 @@ class Structure(NamedTuple):
 def find_structure(box: Space, terms: Terms, groups: Ints) -> Structure:
     """Split the parameters by mixed differences of the terms. `groups` numbers each one's group."""
     d = box.dimension
-    first, second = np.split(probes(box, 2 * max(TRIALS // d, FEWEST_TRIALS)), 2)
+    first, second = np.split(_trial_points(box, 2 * max(TRIALS // d, FEWEST_TRIALS)), 2)
     at_first, at_second = np.split(terms(np.vstack([first, second])), 2)
     usable = np.isfinite(at_first + at_second).all(axis=1)
     if usable.sum() < 2:
@@ -65,6 +68,14 @@ def find_structure(box: Space, terms: Terms, groups: Ints) -> Structure:
         links[v, w] = links[w, v] = matters(both - forth[v] - forth[w])
     anchor = first[np.argmin(abs(at_first - np.median(at_first, axis=0)).sum(axis=1))]
     return Structure(_blocks(links, groups), flat, anchor)
+
+
+def _trial_points(box: Space, count: int) -> Floats:
+    """Points spread evenly, and for every third one evenly over the decades that a range spans."""
+    points, random = probes(box, count), np.random.default_rng(0)
+    for column, axis in zip(points.T, axes(box), strict=True):
+        column[1::3] = axis.theta(random.uniform(*axis.limits(WIDE), len(column[1::3])))
+    return points
 
 
 def _blocks(links: Bools, groups: Ints) -> list[list[int]]:

@@ -74,11 +74,12 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
         exact = data(axis.pivot, posterior_width(model, axis.pivot, k)).controls is None
         tolerance, most = EXACT if exact else SAMPLED
         # f_k levels off within about 1/k of a finite end.
-        layer = 2 + math.log(k) + (16 if exact else 4)
-        low, high = (layer if math.isfinite(end) else 12 for end in (axis.lower, axis.upper))
-        spacing = 0.25 if exact else 0.7
-        knots = np.r_[-np.arcsinh(low / 2) : np.arcsinh(high / 2) : 1j * int(6 / spacing + 1)]
-        table = Table.of(axis, batches, 2 * np.sinh(knots), tolerance, most)
+        layer = axis.limits(2 + math.log(k) + (16 if exact else 4))
+        ends = np.arcsinh(
+            np.where(np.isfinite([axis.lower, axis.upper]), layer, axis.limits(12)) / 2
+        )
+        knots = 2 * np.sinh(np.linspace(ends[0], ends[1], 25 if exact else 9))
+        table = Table.of(axis, batches, knots, tolerance, most)
     error = table.misfit + table.standard_error
     slopes = table.end_slopes()
     title = f"Reference function at k={k}"

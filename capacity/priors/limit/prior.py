@@ -18,8 +18,8 @@ from channels.model import Model
 # What the finite k leaves in the log density, and so how closely it is worth interpolating.
 TOLERANCE = 1e-6
 # The shape of the posterior moves the prior by a tenth at most, and slowly: few knots serve.
-SHAPE_KNOTS = np.array([-5.0, -1.7, 0.1, 1.9, 5.0])
-SHAPE_TOLERANCE, MOST_KNOTS = 1e-3, 40
+SHAPE_KNOTS = np.array([-9.0, -4.1, -1.6, 0.1, 1.8, 4.3, 9.0])
+SHAPE_TOLERANCE, MOST_KNOTS = 3e-4, 50
 # Where whole data sets must be drawn, they have this many observations.
 DRAWN = 256
 # They are clear of the boundary layer this many posterior widths from an end.
@@ -49,7 +49,8 @@ def _shaped(rate: Rate, shape: Table, points: Floats) -> Floats:
 
 def _shape(rate: Rate, seed: int) -> Table | None:
     """E log of the posterior density at θ, in units of its width; None if that is constant."""
-    model, points = rate.model, probes(rate.model.space, 9)[:, 0]
+    model, knots = rate.model, rate.axis.landmarks(SHAPE_KNOTS)
+    points = rate.axis.theta(knots)
     # A regular model's posterior is normal at every θ.
     if rate.regular:
         return None
@@ -71,9 +72,9 @@ def _shape(rate: Rate, seed: int) -> Table | None:
         step = JUMPY_STEP / rate.exponent
         return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
 
-    table = Table.of(rate.axis, batches, SHAPE_KNOTS, SHAPE_TOLERANCE, MOST_KNOTS)
+    table = Table.of(rate.axis, batches, knots, SHAPE_TOLERANCE, MOST_KNOTS)
     # Values that differ by much less than their errors, as a location family's do, are one value.
-    return None if np.ptp(table.values) < SHAPE_TOLERANCE / 10 else table
+    return None if np.ptp(table.values) < SHAPE_TOLERANCE else table
 
 
 def _flat(points: Floats) -> Floats:

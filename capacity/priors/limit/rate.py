@@ -4,7 +4,8 @@ They tell apart points h apart once k·H²(θ, θ+h) ≈ 1, and H² ≈ c(θ)·h
 is (k·c)^(−1/α), and f_k is c^(1/α) times a factor that only the posterior's shape decides.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,12 +20,12 @@ from channels.model import Model
 FINENESS = 1e-6
 # The step is at most this many times FINENESS of the distance to an end: no boundary layer.
 ROOM = 1e3
-# It is otherwise at least this many floating-point steps, so that rounding stays near 1e-8.
-GRAIN = 2.0**26
+# It is lengthened, by up to STRETCH times, to this many floating-point steps against rounding.
+GRAIN, STRETCH = 2.0**26, 30
 # With room for fewer of them than this, rounding decides the distance.
 FEWEST_GRAINS = 256
 # The longest step, as a share of the model's scale, that still shows the limit.
-COARSEST = 0.03
+COARSEST = 0.003
 # Towards an end, a smaller distance is lost among the rounding errors of the densities.
 FAINTEST = 1e-23
 # The exponent may differ this much between points before it counts as varying.
@@ -40,15 +41,19 @@ class Rate:
     axis: Axis
     regular: bool
     exponent: float
+    # At each end where the rate has a limit: the step next to it, and the nearest θ that is read.
+    end_steps: tuple[float, float] = (0.0, 0.0)
+    nearest: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
     def of(cls, model: Model) -> Self:
         axis = Axis.of(model.space.lower[0], model.space.upper[0])
         if not irregularity(model):
-            return cls(model, axis, True, 2.0)
+            return cls(model, axis, True, 2.0)._with_ends()
         theta, rate = probes(model.space, 7)[:, 0], cls(model, axis, False, 1.0)
         for _ in range(2):
-            step = rate.step(theta)[0]
+            # Until the exponent is known, the step that it asks for may be lost in rounding.
+            step = rate.step(theta, stretch=math.inf)[0]
             # Differences of H²/h² are free of the regular part's h², which fades slowly.
             gaps = np.diff([rate.distance(theta, n * step) / n**2 for n in (1, 2, 4)], axis=0)
             exponents = 2 + np.log2(gaps[1] / gaps[0])
@@ -60,35 +65,55 @@ class Rate:
             found = "; ".join(
                 f"h^{power:.2f} at {model.space.describe(point)}"
                 for point, power in sorted(zip(theta, exponents, strict=True))[::3]
-            )
+            ).replace("h^nan", "no power of h")
             raise ValueError(
                 "The reference functions have no limit with a density, because data do not teach "
                 f"at one rate all over the range: the squared Hellinger distance goes as {found}. "
                 "Narrow the range to where it is one power, or use capacity.solve at a finite k."
             )
-        return rate
+        return rate._with_ends()
+
+    def _with_ends(self) -> Self:
+        """Find the ends that only the range imposes. Up to them the step need not shrink."""
+        ends, near = (
+            np.array([self.axis.lower, self.axis.upper]),
+            self.axis.theta(self.axis.limits(5)),
+        )
+        steps, nearest = [0.0, 0.0], [-math.inf, math.inf]
+        for side in np.flatnonzero(np.isfinite(ends)):
+            step = self.step(near[[side]])[0]
+            theta = ends[side] + (1 - 2 * side) * step * np.array([5, 50, 500])
+            if self.model.space.contains(theta[:, None]).all() and np.ptp(theta) < np.ptp(near) / 2:
+                distances = self.distance(theta, step.repeat(3))
+                inner, outer = abs(np.diff(np.log(distances))) / self.exponent
+                if inner < 1e-4 + outer / 5 < 1e-2:
+                    steps[side], nearest[side] = step.item(), theta[0]
+        return replace(self, end_steps=(steps[0], steps[1]), nearest=(nearest[0], nearest[1]))
 
     def distance(self, theta: Floats, step: Floats) -> Floats:
         """−log(1 − H²) across a step centred on θ. It adds over observations."""
         below, above = (theta - step / 2)[:, None], (theta + step / 2)[:, None]
         return -np.log1p(-np.minimum(squared_hellinger(self.model, below, above), 1 - 1e-9))
 
-    def step(self, theta: Floats, fineness: float = FINENESS) -> tuple[Floats, Floats]:
+    def step(
+        self, theta: Floats, fineness: float = FINENESS, stretch: float = STRETCH
+    ) -> tuple[Floats, Floats]:
         """The step with one distance at every θ, where there is room for it, and that distance."""
         grain, width = 4 * np.spacing(abs(theta)), self.axis.upper - self.axis.lower
         # A range of few floats cannot afford a small share.
         share = np.maximum(ROOM * fineness, np.minimum(4 * FEWEST_GRAINS * grain / width, 0.25))
         longest = share * np.exp(self.axis.log_slope(self.axis.stretch(theta)))
-        shortest = np.minimum(longest, GRAIN * grain)
+        longest = np.maximum(longest, np.where(theta < self.axis.pivot, *self.end_steps))
         wanted, step, distance = longest / ROOM, np.empty_like(theta), np.empty_like(theta)
         active = np.arange(len(theta))
         for _ in range(MAX_ITERATIONS):
             # A whole number of grains, so that θ ± step/2 is exact.
-            bounded = np.clip(wanted, shortest, longest)
+            bounded = np.minimum(wanted, longest)
             step[active] = (bounded + (-bounded) % grain)[active]
             distance[active] = self.distance(theta[active], step[active])
             wanted = step * fineness / distance ** (1 / self.exponent)
-            change = np.clip(wanted, shortest, longest) - step
+            wanted = np.clip(GRAIN * grain, wanted, stretch * wanted)
+            change = np.minimum(wanted, longest) - step
             active = np.flatnonzero(abs(change) > 0.01 * step + grain)
             if not len(active):
                 break
@@ -98,7 +123,7 @@ class Rate:
 
     def log_rate(self, points: Floats, fineness: float = FINENESS) -> Floats:
         """log c(θ)^(1/α), up to a constant."""
-        theta = points[:, 0]
+        theta = np.clip(points[:, 0], *self.nearest)
         step, distance = self.step(theta, fineness)
         # Where floating point has no step short enough, the distance is not near its limit.
         distance[distance ** (1 / self.exponent) > COARSEST] = np.nan

@@ -112,7 +112,10 @@ def _beyond_noise(u: Floats, quiet: Bools) -> Bools:
 
 def _walk(read: Reader, side: int, reach: float) -> Floats:
     """Rows u, value and noise, outwards from the pivot until the density is lost for good."""
-    rungs = side * np.append(RUNGS[reach - 0.5 > RUNGS], reach - 2 * RUNG_RADIUS)
+    # A range of many decades may have features near an end's own scale.
+    own = abs(read.axis.limits(0)[int(side > 0)])
+    rungs = np.append(RUNGS, np.arange(max(own - 8, 41), own + 32, 2))
+    rungs = side * np.append(np.unique(rungs[rungs < reach - 0.5]), reach - 2 * RUNG_RADIUS)
     found = np.empty((3, 0))
     for start in range(0, len(rungs), RUNGS_AT_ONCE):
         found = np.hstack([found, _attempt(read, rungs[start : start + RUNGS_AT_ONCE])])
