@@ -20,8 +20,8 @@ from channels.model import Model
 FINENESS = 1e-6
 # The step is at most this many times FINENESS of the distance to an end: no boundary layer.
 ROOM = 1e3
-# It is lengthened, by up to STRETCH times, to this many floating-point steps against rounding.
-GRAIN, STRETCH = 2.0**26, 30
+# It is lengthened, by up to STRETCH times, to this share of |θ|, which rounding leaves alone.
+ROUNDING, STRETCH = 3e-8, 30
 # With room for fewer of them than this, rounding decides the distance.
 FEWEST_GRAINS = 256
 # The longest step, as a share of the model's scale, that still shows the limit.
@@ -112,14 +112,12 @@ class Rate:
             step[active] = (bounded + (-bounded) % grain)[active]
             distance[active] = self.distance(theta[active], step[active])
             wanted = step * fineness / distance ** (1 / self.exponent)
-            wanted = np.clip(GRAIN * grain, wanted, stretch * wanted)
+            wanted = np.clip(ROUNDING * abs(theta), wanted, stretch * wanted)
             change = np.minimum(wanted, longest) - step
             active = np.flatnonzero(abs(change) > 0.01 * step + grain)
             if not len(active):
                 break
-        return step, np.where(
-            longest < np.minimum(FEWEST_GRAINS * grain, 1e-8 * width), np.nan, distance
-        )
+        return step, distance
 
     def log_rate(self, points: Floats, fineness: float = FINENESS) -> Floats:
         """log c(θ)^(1/α), up to a constant."""
@@ -127,7 +125,8 @@ class Rate:
         step, distance = self.step(theta, fineness)
         # Where floating point has no step short enough, the distance is not near its limit.
         distance[distance ** (1 / self.exponent) > COARSEST] = np.nan
-        distance[(distance < FAINTEST) & (abs(self.axis.stretch(theta)) > 8)] = np.nan
+        unresolved = (distance < FAINTEST) | (step < 4 * FEWEST_GRAINS * np.spacing(abs(theta)))
+        distance[unresolved & (abs(self.axis.stretch(theta)) > 8)] = np.nan
         if not self.regular:
             # Richardson's step from k to k/2^α removes the h² that the smooth part adds.
             distance = distance - self.distance(theta, 2 * step) / 4
