@@ -13,6 +13,8 @@ SAFETY = 4.0
 # A peak that stands clear of the floor is only measured to this share of its height.
 ROUGH = 0.1
 MOST_PARTS = 12
+# Noise in a curve would have every cell subdivided for ever. Stopping early only widens the bound.
+MOST_GROWTH = 30
 # A kink's cell shrinks to one ulp within this many subdivisions.
 MOST_LEVELS = 60
 # Stands in for an infinite divergence, so that differences stay finite.
@@ -60,7 +62,7 @@ def survey(curve: Curve, points: Floats, values: Floats, floor: float, slack: fl
     Peaks within a few `slack` of the floor are measured to `slack`, and higher ones roughly.
     """
     cells, parts = np.arange(len(points) - 1), np.full(len(points) - 1, 2)
-    values = np.minimum(values, HUGE)
+    values, most = np.minimum(values, HUGE), MOST_GROWTH * (len(points) + 50)
     for _ in range(MOST_LEVELS):
         cell = np.repeat(cells, parts - 1)
         rank = np.arange(1, len(cell) + 1) - np.repeat(np.cumsum(parts - 1) - parts + 1, parts - 1)
@@ -75,7 +77,7 @@ def survey(curve: Curve, points: Floats, values: Floats, floor: float, slack: fl
         top = np.maximum(values[:-1], values[1:])
         wanted = np.maximum(slack, ROUGH * (top - floor))
         cells = np.flatnonzero((excess > wanted) & (top + excess > floor + slack))
-        if not len(cells):
+        if not len(cells) or len(points) > most:
             break
         parts = np.minimum(np.sqrt(excess[cells] / wanted[cells]) + 1.5, MOST_PARTS).astype(int)
     upper = float((top + excess).max())

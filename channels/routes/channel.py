@@ -59,6 +59,11 @@ class Channel(ABC):
     # A divergence is the difference of two sums of size log M, each good to a few ulps.
     rounding = 32 * EPSILON
 
+    @property
+    def noise(self) -> float:
+        """How much a divergence jitters from one evaluation to the next: no use looking closer."""
+        return self.rounding
+
     @abstractmethod
     def at(self, theta: Floats) -> Form:
         """The finite channel with these inputs, which must increase."""

@@ -83,7 +83,7 @@ def tabulated_route(model: Model, k: int, points: tuple[float, ...], space: Spac
         return Route(TallyChannel(sources, grid, probes, regular), chart)
     if k > 1 or len(sources) > 1:
         raise NoRoute("several observations have edges or kinks that move with θ")
-    return Route(CutChannel(cut[0], grid, probes, regular), chart)
+    return Route(CutChannel(cut[0], grid, probes, regular).steadied(), chart)
 
 
 def exact_route(

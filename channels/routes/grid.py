@@ -17,8 +17,15 @@ from channels.space import Space
 SETTLED = 1e-26
 # If the last step that can be taken towards an end is still this long, there is no limit.
 UNSETTLED = 1e-9
+# A law that still moves this far in the last decade before an end, or in each of ENDLESS decades on
+# the way to infinity, has no limit there.
+APART = 0.1
+ENDLESS = 8
 # Disjoint laws count as this far apart.
 FARTHEST = 30.0
+# So many draws, whose median log likelihood ratio is past PLAIN, show laws to be all but disjoint.
+DRAWS = 9
+PLAIN = 10.0
 MOST_POINTS = 200_000
 # Enough to take any cell down to neighbouring floats, given geometric halving across decades.
 MOST_HALVINGS = 80
@@ -47,14 +54,14 @@ def trace(model: Model, points: tuple[float, ...], low: float, high: float) -> P
     theta, even = scan(space, np.array(points)), even_probes(space)
     first, last = np.searchsorted(theta, even[[0, -1]])
     inner = theta[first : last + 1]
+    below, down = outward(model, space, theta[first::-1], low, points)
+    above, up = outward(model, space, theta[last:], high, points)
     steps = distances(model, inner[:-1], inner[1:])
     if np.isnan(steps).any():
         raise ValueError(
             f"The model's law at {space.describe(inner[np.isnan(steps).argmax()])} cannot be "
             "integrated in float64. Narrow the range, or rescale the outcome."
         )
-    below, down = outward(model, space, theta[first::-1], low, points)
-    above, up = outward(model, space, theta[last:], high, points)
     exponent = 2.0
     if irregularity(model):
         pairs = np.flatnonzero(steps[:-1] > 0)[:: PROBES // 32]
@@ -73,18 +80,33 @@ def outward(
         done = len(steps) > 1 and max(steps[-2:]) < SETTLED
         if done and probe != end and probe not in points:
             continue
-        try:
-            (step,) = distances(model, np.array(kept[-1:]), np.array([probe]))
-        except ValueError:
-            # Far out a formula may overflow, and at a degenerate end there is no law at all.
-            step = math.nan
-        if math.isnan(step) or (probe == end and step >= FARTHEST):
+        if probe == end and steps and steps[-1] > APART:
+            break
+        if math.isnan(step := attempt_step(model, kept[-1], probe)):
             break
         kept.append(probe)
         steps.append(step)
+        if math.isinf(end) and len(steps) >= ENDLESS and min(steps[-ENDLESS:]) > APART:
+            break
     if kept[-1] != end and not (steps and steps[-1] < UNSETTLED):
         raise InfiniteCapacity.towards(space, end)
     return np.array(kept[1:]), np.array(steps)
+
+
+@np.errstate(all="ignore")
+def attempt_step(model: Model, last: float, probe: float) -> float:
+    """The distance, or NaN: far out a formula may overflow, and a degenerate end has no law."""
+    try:
+        theta = np.array([[probe], [last]])
+        own, other = model.log_prob(model.draw(theta[:1], DRAWS, 0), theta)
+        if not np.isfinite(own).all():
+            return math.nan
+        # Laws many decades apart defeat a quadrature, and a few draws tell them apart.
+        if not np.median(own - other) < PLAIN:
+            return FARTHEST
+        return float(distances(model, *theta)[0])
+    except ValueError:
+        return math.nan
 
 
 def hellinger_grid(

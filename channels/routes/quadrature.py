@@ -16,6 +16,8 @@ ORDER = 8
 LOG_NEGLIGIBLE = np.log(1e-18)
 # A node of some row's own rule that is this much denser than a panel's nodes marks a missed peak.
 LOG_MISSED = np.log(4.0)
+# The size of a log density, by which an entropy's error is divided to compare it with a mass's.
+LOG_RANGE = 30.0
 MOST_PANELS = 20_000
 MOST_COUNTS = 200_000
 MOST_ENTRIES = 3e7
@@ -58,10 +60,9 @@ class Panels:
     model: Model
     edges: Floats
     moving: bool
-    crowded: bool
 
     @classmethod
-    def of(cls, model: Model, theta: Floats, tolerance: float, crowded: bool = False) -> Self:
+    def of(cls, model: Model, theta: Floats, tolerance: float) -> Self:
         """Split panels until each one's mass is right to `tolerance` at all of these points (n, d)."""
         breaks, masses = model.breaks(theta), model.point_masses()
         assert breaks is not None
@@ -72,16 +73,21 @@ class Panels:
         heights = np.where(log_weights > np.log(tolerance), model.log_prob(nodes, theta), -np.inf)
         heights = np.append(heights[real][order], -np.inf)
         moves = (breaks != breaks[0]).any(axis=0)
+        moving = bool(moves.any())
         edges = np.append(breaks[np.isfinite(breaks)], marks[[0, -1]])
         left, right = (edges := np.unique(edges))[:-1], edges[1:]
         cuts = [np.setdiff1d(edges, breaks[:, moves])]
 
         def mass(left: Floats, right: Floats) -> tuple[Floats, Floats]:
-            letters = place(left, right, ORDER, crowded)
+            letters = place(left, right, ORDER, moving)
             logs = letters.log_masses(model, theta)
             with np.errstate(invalid="ignore"):
                 top = (logs.max(axis=0) - letters.log_measure).reshape(-1, ORDER).max(axis=1)
-            return np.exp(logs).reshape(len(theta), -1, ORDER).sum(axis=2), top
+                masses = np.exp(logs)
+                # p log p shows where a density falls to zero; at a moving edge, crowding serves.
+                entropies = np.nan_to_num(masses * (logs - letters.log_measure)) / LOG_RANGE
+            terms = masses if moving else np.vstack([masses, entropies])
+            return terms.reshape(len(terms), -1, ORDER).sum(axis=2), top
 
         while len(left):
             panels = sum(map(len, cuts)) + len(left)
@@ -105,14 +111,14 @@ class Panels:
                 np.append(left[split], middle[split]),
                 np.append(middle[split], right[split]),
             )
-        return cls(model, np.unique(np.concatenate(cuts)), bool(moves.any()), crowded)
+        return cls(model, np.unique(np.concatenate(cuts)), moving)
 
     def letters(self, theta: Floats, order: int) -> Letters:
         """Nodes for these points, followed by the outcomes that have a probability of their own."""
         edges = self.edges
         if self.moving and (breaks := self.model.breaks(theta)) is not None:
             edges = np.union1d(edges, breaks[np.isfinite(breaks)])
-        values, log_measure = place(edges[:-1], edges[1:], order, self.crowded)
+        values, log_measure = place(edges[:-1], edges[1:], order, self.moving)
         if (masses := self.model.point_masses()) is None:
             return Letters(values, log_measure)
         apart = ~np.isin(values, masses)

@@ -8,7 +8,7 @@ from channels.arrays import EPSILON, Floats
 from channels.forms import Dense
 from channels.routes.channel import Channel, Curve, NoRoute, subdivide
 from channels.routes.quadrature import ORDER, Panels
-from channels.routes.types import BLOCK, MOST_ENTRIES, Source, Tally, probabilities
+from channels.routes.types import BLOCK, COARSE, FINE, MOST_ENTRIES, Source, Tally, probabilities
 
 # Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
 LOG_RATIO = 20.0
@@ -16,6 +16,7 @@ LOG_RATIO = 20.0
 UNSEEN = 1e-3
 # Entries that the search for each outcome's most likely θ may look at.
 SEARCHED = 1e8
+MOST_ORDER = 40
 
 
 def normalized(rows: Floats, theta: Floats) -> Dense:
@@ -134,6 +135,22 @@ class CutChannel(Channel):
         if 2 * len(grid) > self.most_inputs and order == ORDER:
             raise NoRoute("its moving edges need too many quadrature nodes")
         self.truncation = LOG_RATIO * float(np.abs(self._rows(grid).sum(axis=1) - 1).max())
+
+    @property
+    def noise(self) -> float:
+        return 100 * (FINE if self.regular else COARSE)
+
+    def steadied(self) -> "CutChannel":
+        """On enough nodes that a divergence hardly depends on which other inputs cut the panels."""
+        channel, weights = self, np.full(len(self.grid), 1 / len(self.grid))
+        values = self.redundancy(self.grid, weights)(self.grid)
+        while channel.order < MOST_ORDER:
+            refined = channel.refined()
+            previous, values = values, refined.redundancy(self.grid, weights)(self.grid)
+            if np.abs(values - previous).max() < self.noise:
+                break
+            channel = refined
+        return channel
 
     def _rows(self, theta: Floats) -> Floats:
         letters = self.panels.letters(theta[:, None], self.order)

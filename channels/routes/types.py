@@ -74,7 +74,7 @@ class Source(NamedTuple):
             return cls(model, reduction.to_family, k * reduction.repeats * reduction.family.n)
         if model.breaks(theta[:1]) is None:
             return cls(model, countable(model, theta), k)
-        return cls(model, Panels.of(model, theta, FINE if regular else COARSE, not regular), k)
+        return cls(model, Panels.of(model, theta, FINE if regular else COARSE), k)
 
     @np.errstate(divide="ignore")
     def table(self, theta: Floats, order: int) -> Floats:
