@@ -27,7 +27,9 @@ def rows() -> Iterator[tuple[Any, ...]]:
     for name, matrix, costs, budgets in cases():
         constraints = list(map(capacity.AtMost, costs, budgets))
         limits = np.array(costs), np.array(budgets, dtype=float)
-        seconds, solution = warm(lambda w=matrix, c=constraints: capacity.solve(w, constraints=c), 0.3)
+        seconds, solution = warm(
+            lambda w=matrix, c=constraints: capacity.solve(w, constraints=c), 0.3
+        )
         peer = fastest_peer(matrix, limits=limits, cap=CAP)
         ours = 1e3 * seconds, true_gap(matrix, solution.prior.weights, limits)
         yield name, *ours, peer.name, f"{1e3 * peer.seconds:,.1f}", peer.gap, peer.seconds / seconds

@@ -19,7 +19,14 @@ def batch() -> None:
     peer = fastest_loop(stack[:SAMPLE])
     each = seconds / len(stack)
     header = ["first call, s", "ours, µs each", "worst gap", "fastest peer", "µs each", "ratio"]
-    row = first, 1e6 * each, result.gap.max(), peer.name, round(1e6 * peer.seconds), peer.seconds / each
+    row = (
+        first,
+        1e6 * each,
+        result.gap.max(),
+        peer.name,
+        round(1e6 * peer.seconds),
+        peer.seconds / each,
+    )
     table("A batch of 10,000 channels of 16×16", header, [row])
 
 

@@ -228,7 +228,9 @@ def fastest_loop(matrices: np.ndarray, gap: float = 1e-9) -> Result:
         for name in (*CONIC, "qif"):
             PEERS[name](matrices[0], gap, None)
             for tol in gap * TIGHTENING:
-                seconds, priors = once(lambda n=name, t=tol: [PEERS[n](w, t, None) for w in matrices])
+                seconds, priors = once(
+                    lambda n=name, t=tol: [PEERS[n](w, t, None) for w in matrices]
+                )
                 gaps = list(map(true_gap, matrices, priors))
                 if (seconds := seconds / len(matrices)) > best.seconds:
                     break

@@ -79,7 +79,7 @@ KINDS = (
 
 
 def budgets(rng, inputs):
-    """Costs (c, N), budgets (c,) and which are equalities, all met by some prior: often only just."""
+    """Costs (c, N), budgets and which are equalities, all met by some prior: often only just."""
     count = int(rng.integers(1, 4))
     values = rng.exponential(size=(count, inputs)) ** rng.choice([1, 3])
     values = np.floor(3 * values) if rng.random() < 0.5 else values

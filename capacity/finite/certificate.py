@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from capacity.finite.feasibility import Costs
-from capacity.finite.solver import FAINT, Iterate
+from capacity.finite.rounds import FAINT
+from capacity.finite.solver import Iterate
 from capacity.finite.steps import RIDGE
 from channels.arrays import EPSILON, Floats
 from channels.forms import Form
@@ -16,6 +17,7 @@ CLEAR = 10.0
 # Redundancies are doubted by at least this much. It is far above the ridge, so that a system which
 # only the ridge makes regular shows as singular.
 LEAST_DOUBT = 300 * RIDGE
+NEIGHBOURS = 64
 
 
 def rounding(shape: tuple[int, int]) -> float:
@@ -34,10 +36,9 @@ def budget_rounding(best: Iterate, costs: Costs | None) -> float:
     """What meeting the budgets only to rounding is worth, at the multipliers' prices."""
     if costs is None:
         return 0.0
-    overspent = max(best.multipliers @ (costs.spending @ best.weights), 0)
-    return float(
-        overspent + EPSILON * np.abs(best.multipliers) @ np.abs(costs.spending) @ best.weights
-    )
+    overspent = float(best.multipliers @ (costs.spending @ best.weights))
+    sizes = float(np.abs(best.multipliers) @ np.abs(costs.spending) @ best.weights)
+    return max(overspent, 0) + EPSILON * sizes
 
 
 def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
@@ -63,9 +64,17 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
     dominance = 2 * (weights * np.exp(best.redundancy[rows])).min() - 1
     if dominance > CLEAR * (np.abs(residual).max() + doubt):
         return True
-    solve = take(form, rows).newton(best.mixture, RIDGE / weights)
-    moves = np.abs(solve(residual)) + doubt * np.abs(solve(_irregular(len(rows))))
-    return bool((CLEAR * moves < weights).all())
+
+    def determined(part: slice, residual: Floats) -> bool:
+        solve = take(form, rows[part]).newton(best.mixture, RIDGE / weights[part])
+        moves = np.abs(solve(residual)) + doubt * np.abs(solve(_irregular(len(residual))))
+        return bool((CLEAR * moves < weights[part]).all())
+
+    # Dependent rows are mostly neighbours, and a few of those cost far less to test than all.
+    middle = slice(len(rows) // 2, len(rows) // 2 + NEIGHBOURS)
+    if len(rows) > 2 * NEIGHBOURS and not determined(middle, np.zeros(NEIGHBOURS)):
+        return False
+    return determined(slice(None), residual)
 
 
 def _irregular(size: int) -> Floats:

@@ -44,7 +44,8 @@ def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
         costs.spending,
     )
     spending[np.abs(spending) <= SAME * sizes] = 0
-    rows, equal, edges = np.arange(spending.shape[1]), np.array(costs.equal, dtype=bool), []
+    rows, equal = np.arange(spending.shape[1]), np.array(costs.equal, dtype=bool)
+    edges: list[Floats] = []
     while len(rows):
         implied = _implied(spending, sizes, equal)
         spending[implied], equal = 0, equal | implied
@@ -60,7 +61,7 @@ def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
 
 def _implied(spending: Floats, sizes: Floats, equal: Bools) -> Bools:
     """The conditions that every row meets, or that are combinations of equalities."""
-    implied = ~np.where(equal[:, None], spending, spending > 0).any(axis=1)
+    implied = np.count_nonzero(np.where(equal[:, None], spending, spending > 0), axis=1) == 0
     units = sizes.max(axis=1, keepdims=True) + 1e-300
     left = spending / units
     open_ = ~implied

@@ -16,10 +16,19 @@ from channels.forms.form import Array, Solver, Stored, inverse_root, namespace
 # A Newton step this close to exact costs the solver no extra steps.
 INEXACT = 1e-4
 MAX_CONJUGATE_STEPS = 2000
+# Ctrl-C waits for BLAS, so a product of more operations than this goes some columns at a time.
+UNINTERRUPTED = 1e10
+LEAST_SLICE = 256
 
 
 def gram(rows: Floats) -> Floats:
     """The upper triangle of A Aᵀ, over zeros."""
+    if len(rows) * rows.size > UNINTERRUPTED and rows.shape[1] > LEAST_SLICE:
+        total = np.zeros((len(rows),) * 2, order="F")
+        for left in range(0, rows.shape[1], LEAST_SLICE):
+            part = rows[:, left : left + LEAST_SLICE]
+            total = scipy.linalg.blas.dsyrk(1.0, part, 1.0, total, lower=1, overwrite_c=1)
+        return total.T
     if rows.flags.f_contiguous:
         return scipy.linalg.blas.dsyrk(1.0, rows, lower=1).T
     return scipy.linalg.blas.dsyrk(1.0, rows.T, trans=1, lower=1).T

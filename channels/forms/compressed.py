@@ -7,10 +7,8 @@ from channels.arrays import Floats, Ints
 from channels.forms.algebra import gram, woodbury_solver
 from channels.forms.form import Solver, Stored, inverse_root
 
-# On a shorter side than this, an exact Newton step costs less than looking for the subspace.
-LEAST_SIDE = 64
-# The search gives up at this share of the shorter side, where it has cost about one exact step.
-MOST_RANK = 0.7
+# Where fewer directions than this are allowed, exact steps cost less than looking for them.
+LEAST_RANK = 44
 FIRST_BLOCK = 64
 # Rows may lie this many tolerances from the subspace: late steps move little weight.
 LOOSENESS = 30
@@ -20,7 +18,7 @@ PROBES = 4
 VISIBLE = 1e-11
 # Squared distances below this are rounding.
 FINEST = 1e-13
-# The basis is weighed by the mixture anew once that has moved by this share, which a step is off by.
+# The basis is weighed anew once the mixture has moved by this share, which a step is off by.
 STALE = 1e-2
 
 
@@ -64,16 +62,17 @@ class Compressed:
         return self.exact.toarray()
 
 
-def compress(form: Stored, mixture: Floats, tol: float) -> Stored:
+def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Stored:
     """The form with a subspace near enough to every row, in χ², to reach `tol`; or itself.
 
-    The subspace is spanned by rows, picked in blocks from those that are still outside it.
+    The subspace is spanned by rows, picked in blocks from those that are still outside it. Its
+    dimension is at most `most_rank` of the shorter side.
     """
     inputs, outcomes = form.shape
-    if min(inputs, outcomes) < LEAST_SIDE:
+    most = int(most_rank * min(inputs, outcomes))
+    if most < LEAST_RANK:
         return form
     accuracy = max(LOOSENESS * tol, FINEST)
-    most = int(MOST_RANK * min(inputs, outcomes))
     scale = np.where(mixture > 0, inverse_root(mixture), 0)
     probes = np.random.default_rng(0).normal(size=(outcomes, PROBES)) / np.sqrt(PROBES)
     outside = form.expect(scale[:, None] * probes)

@@ -34,7 +34,11 @@ def cheapest_factoring(matrix: Any) -> Factoring:
 
     size, band = math.prod(matrix.shape), Rearranged(matrix)
     dense_work = size * min(matrix.shape) if size <= MAX_NUMBERS else math.inf
-    return Factoring(band.work, band.newton) if band.work < dense_work else Factoring(dense_work, dense)
+    return (
+        Factoring(band.work, band.newton)
+        if band.work < dense_work
+        else Factoring(dense_work, dense)
+    )
 
 
 class Rearranged:

@@ -51,7 +51,9 @@ class Entries(NamedTuple):
 class Sparse:
     """A float64 `scipy.sparse.csr_array` whose rows sum to one."""
 
-    def __init__(self, matrix: Any, row_entropies: Floats | None = None, stiff: bool = False) -> None:
+    def __init__(
+        self, matrix: Any, row_entropies: Floats | None = None, stiff: bool = False
+    ) -> None:
         self.stiff = stiff
         self.matrix = matrix
         self.transposed = matrix.T

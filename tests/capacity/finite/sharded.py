@@ -9,14 +9,14 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from capacity.finite import solve_matrix, sweep_matrix
+from channels.forms import Dense, read_matrix, resident
+from tests import checker, nasty
+
 jax.config.update("jax_num_cpu_devices", 2 if sys.argv[1:] else 4)
 if sys.argv[1:]:
     address = f"127.0.0.1:{sys.argv[1]}"
     jax.distributed.initialize(address, 2, int(sys.argv[2]), coordinator_bind_address=address)
-
-from capacity.finite import solve_matrix, sweep_matrix
-from channels.forms import Dense, read_matrix, resident
-from tests import checker, nasty
 
 MESH = jax.make_mesh((4,), ("rows",))
 

@@ -25,14 +25,18 @@ def solve(matrix, *constraints):
     assert (prices[~equal] >= 0).all()
     assert solution.lower <= checker.bounds(matrix, weights)[0] + 1e-16
     charged = checker.redundancies(matrix, weights) - prices @ spending
-    noise = 1e-14 * np.abs(prices) @ np.array([np.abs(each.g) + abs(each.b) for each in constraints])
+    noise = (
+        1e-14 * np.abs(prices) @ np.array([np.abs(each.g) + abs(each.b) for each in constraints])
+    )
     # On an edge, a row that no feasible prior uses may have infinite redundancy.
     assert ((charged <= solution.upper + noise) | (np.isinf(charged) & (weights == 0))).all()
     assert solution.gap <= 1e-9
     return solution
 
 
-@pytest.mark.parametrize(("kind", "price"), [(AtMost, 0.7), (Equal, 0.7), (Equal, -2), (AtMost, 20)])
+@pytest.mark.parametrize(
+    ("kind", "price"), [(AtMost, 0.7), (Equal, 0.7), (Equal, -2), (AtMost, 20)]
+)
 def test_a_noiseless_channel_takes_the_gibbs_law(kind, price):
     gibbs = scipy.special.softmax(-price * LEVELS)
     solution = solve(np.eye(4), kind(LEVELS, gibbs @ LEVELS))

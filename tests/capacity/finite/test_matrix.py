@@ -141,7 +141,7 @@ def test_a_large_band_is_never_made_dense():
 
 def test_a_stiff_shuffled_band_with_an_erasure():
     rng = np.random.default_rng(0)
-    band = scipy.linalg.toeplitz(np.exp(-np.arange(700) ** 2 / 8) * (np.arange(700) < 12))
+    band = scipy.linalg.toeplitz(np.exp(-(np.arange(700) ** 2) / 8) * (np.arange(700) < 12))
     matrix = np.c_[0.9 * nasty.normalized(band), np.full(700, 0.1)]
     solve(rng.permutation(rng.permutation(matrix).T).T)
 
@@ -189,7 +189,9 @@ def test_tolerances_are_met(tol):
     checker.assert_certified(matrix, capacity.solve(matrix, tol=tol), tol=tol)
 
 
-@pytest.mark.parametrize("options", [{"tol": 0}, {"tol": np.nan}, {"max_iter": 0}, {"max_iter": 2.5}])
+@pytest.mark.parametrize(
+    "options", [{"tol": 0}, {"tol": np.nan}, {"max_iter": 0}, {"max_iter": 2.5}]
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         capacity.solve(MATRIX, **options)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy
 
-from channels.forms import Banded, Dense, sparse
+from channels.forms import Banded, Dense, algebra, sparse
 from channels.forms.compressed import Compressed, compress
 from channels.forms.factoring import Rearranged
 from channels.forms.form import bucket
@@ -18,7 +18,9 @@ def banded():
     rng = np.random.default_rng(0)
     # Repeated starts, zeros inside the runs, and columns that no row reaches.
     first = np.sort(np.r_[rng.integers(0, 200, 150), rng.integers(400, 480, 40)])
-    return Banded(first, nasty.normalized(rng.random((190, 20)) * (rng.random((190, 20)) < 0.8)), 503)
+    return Banded(
+        first, nasty.normalized(rng.random((190, 20)) * (rng.random((190, 20)) < 0.8)), 503
+    )
 
 
 def scattered():
@@ -119,12 +121,12 @@ def test_a_sparse_form_turns_to_a_factor_when_conjugate_gradients_are_slow(monke
 def test_only_a_smooth_channel_is_compressed():
     distances = np.linspace(-5, 5, 200)[:, None] - np.linspace(-11, 11, 150)
     smooth = Dense(nasty.normalized(np.exp(-(distances**2) / 2)))
-    compressed = compress(smooth, setting(smooth)[1], 1e-12)
+    compressed = compress(smooth, setting(smooth)[1], 1e-12, 0.7)
     assert isinstance(compressed, Compressed)
     assert len(compressed.basis) < 45
     assert newton_error(smooth.matrix, compressed.newton, smooth) < 1e-7
     rough = Dense(nasty.normalized(np.random.default_rng(6).random((200, 150))))
-    assert compress(rough, setting(rough)[1], 1e-12) is rough
+    assert compress(rough, setting(rough)[1], 1e-12, 0.7) is rough
 
 
 def test_buckets_are_few_and_waste_little_on_long_axes():
@@ -133,3 +135,9 @@ def test_buckets_are_few_and_waste_little_on_long_axes():
     assert (buckets >= sizes).all()
     assert (buckets <= 1.25 * sizes)[sizes > 1024].all()
     assert len(set(buckets)) < 25
+
+
+def test_a_long_product_in_slices_is_the_same(monkeypatch):
+    rows = np.random.default_rng(7).random((5, 600))
+    monkeypatch.setattr(algebra, "UNINTERRUPTED", 0)
+    np.testing.assert_allclose(algebra.gram(rows), np.triu(rows @ rows.T))
