@@ -6,8 +6,7 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats, Ints
-from channels.sampled.estimates import Estimate
-from channels.sampled.kernels import REPLICATES
+from channels.sampled.estimates import REPLICATES, Estimate
 
 # The chance that each of the two bounds fails.
 RISK = 0.005

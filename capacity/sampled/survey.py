@@ -9,8 +9,8 @@ from channels.sampled.estimates import redundancies
 from channels.sampled.sampler import DEFAULT_TOL, Sampler
 from channels.sampled.tiles import Layout
 
-# Data sets wanted for each point at the default tolerance, and the fewest for each distinct law.
-PER_POINT, LEAST_PER_LAW = 400, 200
+# Data sets wanted at the default tolerance, in all and for each point; the fewest for each law.
+WANTED, PER_POINT, LEAST_PER_LAW = 100_000, 400, 200
 # Nanoseconds that a survey may take at the default tolerance, unless the fewest need more.
 WORK = 2e9
 # A tolerance below the default buys this many times more data sets at most.
@@ -20,8 +20,9 @@ MOST_EFFORT = 30
 COVER = 0.05
 # A prior this many nats thinner than an even one is changed by a thousandth by that trace.
 THIN = 2.0
-# The regression has a control for this many points, or data sets, and this many at most.
-POINTS_PER_CONTROL, PER_CONTROL, MOST_CONTROLS = 3, 100, 2500
+# The regression has a control for this many points, or data sets, up to a limit in all and
+# within reach of one data set.
+POINTS_PER_CONTROL, PER_CONTROL, MOST_CONTROLS, MOST_IN_REACH = 3, 100, 2500, 400
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -56,9 +57,10 @@ def survey(sampler: Sampler, layout: Layout, weights: Floats, focus: Floats) -> 
     """
     n, laws = len(weights), float((1 / layout.crowding).sum())
     even = 1 / layout.crowding / laws
-    size = effort(sampler.tol) * min(PER_POINT * n, WORK / sampler.cost)
-    size, shares = max(size, LEAST_PER_LAW * laws), even + focus
-    count = min(n / POINTS_PER_CONTROL, size / PER_CONTROL, MOST_CONTROLS)
+    shares, reached = even + focus, np.mean([len(tile.window) for tile in layout.tiles]) / n
+    size = min(max(PER_POINT * n, WANTED), WORK / sampler.cost / shares.sum())
+    size = max(effort(sampler.tol) * size, LEAST_PER_LAW * laws)
+    count = min(n / POINTS_PER_CONTROL, size / PER_CONTROL, MOST_CONTROLS, MOST_IN_REACH / reached)
     cover = COVER * min(sampler.tol, DEFAULT_TOL)
     mixture = (1 - cover) * weights + cover * even
     # Log ratios are counted from about their mean, which takes out most of their variance.

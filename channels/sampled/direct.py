@@ -8,7 +8,7 @@ import numpy as np
 from channels.arrays import Floats, Ints
 from channels.calculus.quadrature import log_sum
 from channels.model import Model
-from channels.sampled.kernels import HOST_BATCH
+from channels.sampled.kernels import HOST_BATCH, LEAST_BATCH
 from channels.sampled.likelihoods import IMPOSSIBLE, Likelihood, likelihood
 from channels.sampled.randomness import Host
 from channels.sampled.sampler import DEFAULT_TOL, require_affordable
@@ -17,8 +17,6 @@ from channels.sampled.sampler import DEFAULT_TOL, require_affordable
 WANTED, LEAST, WORK = 2**16, 2**8, 2e9
 # Points that share one table with the atoms.
 POINTS = 256
-# Fewer data sets in a batch would starve the matrix product.
-LEAST_BATCH = 128
 
 
 def log_ratios(found: Likelihood, n: int, sources: Ints, weights: Floats, random: Host) -> Floats:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.sampled.form import Block, Tiled, ratios
-from channels.sampled.kernels import REPLICATES, divergences, gains, total
+from channels.forms.algebra import full_solver
+from channels.sampled.form import ratios, ridge
+from channels.sampled.kernels import divergences, gains, total
 from channels.sampled.sampler import Sampler, most_work
 
 # The first look at an information takes this many data sets, which makes its mean normal.
@@ -16,10 +17,10 @@ FIRST, LEAST = 2**13, 2**10
 FIRST_WORK = 2e9
 # The next look aims at this share of the wanted error, so that a third is seldom needed.
 AIM = 0.85
-# The regression takes this share of a pass's data sets again.
-REGRESSION_SHARE = 0.25
-# The most likelihood ratios that the regression holds: 250 MB.
-MAX_HELD = 2**25
+# The regression takes this share of a pass's data sets again, in these nanoseconds at most.
+REGRESSION_SHARE, REGRESSION_WORK = 0.25, 2e9
+# Independent groups of data sets, whose spread gives the error of a redundancy.
+REPLICATES = 64
 
 
 class Estimate(NamedTuple):
@@ -37,8 +38,8 @@ def information(sampler: Sampler, weights: Floats) -> Estimate:
     while True:
         generator = np.random.default_rng(sampler.seeds.spawn(1)[0])
         sizes = generator.multinomial(more, masses / masses.sum())
-        for rows, *job in sampler.visits(weights, sizes, "Measuring the information"):
-            sums += total(gains, *job, (weights[rows],), more * sampler.cost)  # type: ignore[call-arg, arg-type]
+        for job in sampler.jobs(weights, sizes, "Measuring the information"):
+            sums += total(gains, job, (weights,), more * sampler.cost)[0]
         size += more
         mean = sums[0] / size
         variance = max(sums[1] / size - mean**2, 0)
@@ -59,24 +60,25 @@ def redundancies(
     of r at the `controls` have mean one, and what they miss it by predicts most of the error. The
     coefficients of that prediction come from data sets of their own, so that it adds no bias.
     """
-    n = len(weights)
     sizes, expected = sampler.allot(shares, size / REPLICATES)
-    within = np.median([np.isin(tile.window, controls).sum() for tile in sampler.tiles])
-    wanted = min(REGRESSION_SHARE * size, MAX_HELD / max(within, 1))
-    repeats = math.ceil(wanted / sizes.sum())
-    sums, blocks, crossed = np.zeros((2, REPLICATES, n)), [], []
-    for visit in sampler.visits(shares, REPLICATES * sizes, "Bounding the redundancy"):
-        rows, *job = visit
-        vectors = expected[rows], weights[rows]
-        sums[..., rows] += total(divergences, *job, vectors, size * sampler.cost)  # type: ignore[call-arg, arg-type]
-        own = visit._replace(size=visit.size // REPLICATES * repeats, seed=visit.seed.spawn(1)[0])
-        logs, values = ratios(own, expected)
-        log_mixture = np.log(np.maximum(values @ weights[rows], np.finfo(float).tiny))[:, None]
-        chosen = np.isin(rows, controls)
-        blocks.append(block := Block(np.searchsorted(controls, rows[chosen]), values[:, chosen].T))
-        crossed.append((rows, block.values @ (values * (logs - log_mixture))))
-    masses, estimates = sums
-    misses = Tiled(blocks, np.zeros(len(controls))).regression()((1 - masses[:, controls]).T).T
-    for block, (rows, products) in zip(blocks, crossed, strict=True):
-        estimates[:, rows] += misses[:, block.rows] @ products
+    repeats = math.ceil(min(REGRESSION_SHARE * size, REGRESSION_WORK / sampler.cost) / sizes.sum())
+    sums, system = np.zeros((REPLICATES, 2, len(weights))), np.zeros((len(controls),) * 2)
+    crossed = []
+    for job in sampler.jobs(shares, sizes, "Bounding the redundancy"):
+        rows, work = job.rows, size * sampler.cost
+        sums[..., rows] += total(divergences, job, (expected, weights), work, REPLICATES)
+        chosen = np.flatnonzero(np.isin(rows, controls))
+        own, products = np.searchsorted(controls, rows[chosen]), np.zeros((len(chosen), len(rows)))
+        squares = np.zeros((len(chosen),) * 2)
+        for logs, r in ratios(job._replace(size=job.size * repeats, seed=job.seed.spawn(1)[0]), expected):
+            columns = r[:, chosen]
+            squares += columns.T @ columns
+            products += columns.T @ (r * (logs - np.log(r @ weights[rows])[:, None]))
+        system[np.ix_(own, own)] += squares
+        crossed.append((own, rows, products))
+    masses, estimates = sums.swapaxes(0, 1)
+    system += np.diag(ridge(np.diag(system)))
+    misses = full_solver(system)((1 - masses[:, controls]).T).T
+    for own, rows, products in crossed:
+        estimates[:, rows] += misses[:, own] @ products
     return estimates

@@ -1,5 +1,6 @@
 """A finite channel whose outcomes are sampled data sets, which act as quadrature nodes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,16 @@ import scipy
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import full_solver, gram
 from channels.forms.form import Solver, dots, inverse_root, surprise, unstarved
-from channels.sampled.kernels import batches, scaled
-from channels.sampled.sampler import Sampler, Visit
+from channels.sampled.kernels import HOST_BATCH, Job, batches, scaled
+from channels.sampled.sampler import Sampler
 
 # Added to the diagonal of a regression on likelihood ratios, as a share of it. Without it the
 # coefficients grow until a few data sets far in the tails make up the whole error.
 RIDGE = 1e-3
 # Steps toward rows that sum to one, and the most that they change a data set's log weight.
 CALIBRATIONS, MOST_TILT = 6, 2.0
-# Entries below this share of their data set's largest are dropped, as their products are slow.
-NEGLIGIBLE = 1e-30
+# Data sets in a batch whose ratios are kept or multiplied out.
+BATCH = 256
 
 
 class Block(NamedTuple):
@@ -60,15 +61,6 @@ class Tiled:
             system[np.ix_(rows, rows)] += gram(values * scale)
         return full_solver(system)
 
-    def regression(self) -> Solver:
-        """The map from b to x in W Wᵀ x = b, with a ridge."""
-        squares = np.zeros(self.shape[0])
-        for rows, values in self.blocks:
-            squares[rows] += dots(values, values)
-        # A row that no data set came near gets the ridge of a typical one.
-        ridge = RIDGE * np.maximum(squares, np.median(squares))
-        return self.newton(np.ones(self.shape[1]), ridge)
-
     def tosparse(self) -> scipy.sparse.csr_array:
         parts = []
         for rows, values in self.blocks:
@@ -81,15 +73,19 @@ class Tiled:
         return self.tosparse().toarray()
 
 
-def ratios(visit: Visit, expected: Floats) -> tuple[Floats, Floats]:
-    """log r and r = p/m, (data sets, θ), where m has the `expected` number of each θ's data sets.
+def ratios(job: Job, expected: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Batches of log r and r = p/m, (data sets, θ), where m has each θ's `expected` data sets.
 
     Summed over all tiles, r·f estimates the mean of f under each θ without bias.
     """
-    shares = expected[visit.rows]
-    logs, values = scaled(np.vstack([*batches(*visit[1:])]), shares)
-    mixture = (values @ shares)[:, None]
-    return logs - np.log(mixture), np.where(values < NEGLIGIBLE, 0, values) / mixture
+    for logs, values in map(scaled, batches(job, max(BATCH, HOST_BATCH // job.likelihood.width))):
+        mixture = (values @ expected[job.rows])[:, None]
+        yield logs - np.log(mixture), values / mixture
+
+
+def ridge(squares: Floats) -> Floats:
+    """From the diagonal of a regression. A row that no data set came near gets a typical ridge."""
+    return RIDGE * np.maximum(squares, np.median(squares))
 
 
 def sampled_form(sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: int) -> Tiled:
@@ -100,14 +96,15 @@ def sampled_form(sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats
     """
     sizes, expected = sampler.allot(shares, size)
     masses, terms = [], []
-    for visit in sampler.visits(shares, sizes, "Drawing data sets"):
-        logs, values = ratios(visit, expected)
-        part = basis[:, visit.rows].tocsr()
-        rows = np.flatnonzero(np.diff(part.indptr))
-        masses.append(Block(rows, part[rows] @ values.T))
-        terms.append(Block(rows, part[rows] @ (values * logs).T))
+    for job in sampler.jobs(shares, sizes, "Drawing data sets"):
+        part = basis[:, job.rows].tocsr()
+        part = part[rows := np.flatnonzero(np.diff(part.indptr))]
+        both = [(part @ r.T, part @ (r * logs).T) for logs, r in ratios(job, expected)]
+        for blocks, columns in zip((masses, terms), zip(*both, strict=True), strict=True):
+            blocks.append(Block(rows, np.hstack(columns)))
     form = Tiled(masses, np.zeros(basis.shape[0]))
-    solve, tilt = form.regression(), np.zeros(form.shape[1])
+    squares = sum(np.bincount(rows, dots(w, w), form.shape[0]) for rows, w in masses)
+    solve, tilt = form.newton(np.ones(form.shape[1]), ridge(squares)), np.zeros(form.shape[1])
     for _ in range(CALIBRATIONS):
         step = form.mix(solve(1 - form.expect(np.exp(tilt))))
         tilt = np.clip(tilt + step, -MOST_TILT, MOST_TILT)

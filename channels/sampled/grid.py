@@ -131,10 +131,10 @@ def several_axes(model: Model, k: int, points: Floats, stride: int) -> list[Floa
     found = lines(model, tuple(map(tuple, points)))
     axes = [hellinger_grid(line, k, tuple(points[:, line.axis]), fine) for line in found]
     powers = np.array([2 if irregularity(line) else 1 for line in found])
-    for spacing in np.linspace(SPACING, COARSEST[len(axes)], 11):
+    for spacing in np.linspace(SPACING / 2, COARSEST[len(axes)], 16):
         cells = np.array([len(axis) - 1 for axis in axes]) * (fine / spacing) ** powers
         cells = np.maximum(np.ceil(cells), LEAST_CELLS).astype(int)
-        if math.prod(stride * cells + 1) <= AFFORDABLE:
+        if math.prod(stride * cells + 1) <= AFFORDABLE * min(spacing / SPACING, 1) ** 3:
             break
     even = [
         np.interp(np.linspace(0, len(axis) - 1, count + 1), np.arange(len(axis)), axis)

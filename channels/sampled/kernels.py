@@ -1,106 +1,131 @@
 """Sums over random data sets, written once for NumPy and for an accelerator.
 
-A kernel takes log likelihoods (data sets, n), which of the data sets count, and vectors over the
-n values of θ. It returns sums, so that batches add up.
+A kernel takes log likelihoods (groups, data sets, n), which of the data sets count, and vectors
+over the n values of θ. It returns each group's sums, so that batches add up.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from channels.arrays import Floats
-from channels.forms.form import TINY, Array, dots, namespace
-from channels.sampled.likelihoods import Likelihood, Observed, to_bucket
+from channels.arrays import Floats, Ints
+from channels.forms.form import Array, bucket, namespace
+from channels.sampled.likelihoods import SHORT, Likelihood, Observed
 from channels.sampled.randomness import Device, Host
 
 Kernel: TypeAlias = Callable[..., Array]
 
-# Independent groups of data sets, whose spread gives the error of a redundancy.
-REPLICATES = 64
 # A likelihood this far below the best counts for nothing, and lower ones would be subnormal.
 FLOOR = -200.0
 # Numbers in the largest array of a batch: within the processor's cache, and 1 GB on a device.
-HOST_BATCH, DEVICE_BATCH = 2**18, 2**27
+HOST_BATCH, DEVICE_BATCH = 2**16, 2**27
+# Fewer data sets in a batch would starve its matrix products.
+LEAST_BATCH = 128
 # Nanoseconds of the host's work that repay a compilation for the device.
 WORTH_A_DEVICE = 3e9
 
 
-def scaled(logs: Array, shares: Array) -> tuple[Array, Array]:
-    """Log likelihoods relative to the best among θ with a share, and their exponentials."""
+class Job(NamedTuple):
+    """`size` data sets from sources in proportion to `shares`, seen at the θ numbered `rows`."""
+
+    rows: Ints
+    likelihood: Likelihood
+    shares: Floats
+    size: int
+    seed: np.random.SeedSequence
+
+
+def scaled(logs: Array) -> tuple[Array, Array]:
+    """Log likelihoods relative to each data set's best, and their exponentials."""
     xp = namespace(logs)
-    top = (logs + xp.where(shares > 0, 0, -np.inf)).max(axis=1, keepdims=True)
-    logs = xp.clip(logs - top, FLOOR, -FLOOR)
+    logs = xp.maximum(logs - logs.max(axis=-1, keepdims=True), FLOOR)
     return logs, xp.exp(logs)
 
 
 def gains(logs: Array, counted: Array, weights: Array) -> Array:
     """The sum and the sum of squares of KL(posterior ‖ prior), whose mean is the information."""
     xp = namespace(logs)
-    logs, likelihoods = scaled(logs, weights)
+    logs, likelihoods = scaled(logs)
     mixture = likelihoods @ weights
     values = counted * ((likelihoods * logs) @ weights / mixture - xp.log(mixture))
-    return xp.stack([values.sum(), dots(values, values)])
+    return xp.stack([values.sum(axis=1), (values**2).sum(axis=1)], axis=1)
 
 
 def divergences(logs: Array, counted: Array, shares: Array, weights: Array) -> Array:
-    """For each replicate and θ, the sums of r and of r·log(p/q), (2, REPLICATES, n).
+    """For each θ, the sums of r and of r·log(p/q), (groups, 2, n).
 
     The data come from the mixture m with these `shares`, r = p/m, and q has these `weights`.
     """
     xp = namespace(logs)
-    logs, likelihoods = scaled(logs, shares)
-    inverse = (counted / (likelihoods @ shares)).reshape(-1, REPLICATES, 1)
-    log_mixture = xp.log(xp.maximum(likelihoods @ weights, TINY))[:, None]
-    terms = likelihoods, likelihoods * (logs - log_mixture)
-    return xp.stack([(inverse * t.reshape(-1, REPLICATES, t.shape[1])).sum(axis=0) for t in terms])
+    logs, likelihoods = scaled(logs)
+    inverse = counted / (likelihoods @ shares)
+    sums = xp.stack([inverse, inverse * xp.log(likelihoods @ weights)], axis=1) @ likelihoods
+    own = (inverse[:, None] @ (likelihoods * logs))[:, 0]
+    return xp.stack([sums[:, 0], own - sums[:, 1]], axis=1)
 
 
 def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def batches(
-    likelihood: Likelihood, sources: Floats, size: int, seed: np.random.SeedSequence
-) -> Iterator[Floats]:
-    """The log likelihoods of `size` data sets, whose θ are drawn in proportion to `sources`."""
-    random, step = Host(seed), REPLICATES * max(1, HOST_BATCH // (REPLICATES * likelihood.width))
-    for done in range(0, size, step):
-        chosen = random.choice(sources / sources.sum(), min(step, size - done))
-        yield likelihood.draw(chosen, random)
+def batches(job: Job, step: int) -> Iterator[Floats]:
+    """The log likelihoods of the job's data sets, `step` of them at a time."""
+    random = Host(job.seed)
+    for done in range(0, job.size, step):
+        yield job.likelihood.draw(random.choice(job.shares, min(step, job.size - done)), random)
 
 
-def total(
-    kernel: Kernel,
-    likelihood: Likelihood,
-    sources: Floats,
-    size: int,
-    seed: np.random.SeedSequence,
-    vectors: tuple[Floats, ...],
-    work: float,
-) -> Floats:
-    """A kernel's sum over `size` data sets. `work` is the cost of the whole job that it is in."""
-    if isinstance(likelihood, Observed) or work < WORTH_A_DEVICE or not has_accelerator():
-        each = batches(likelihood, sources, size, seed)
-        return sum((kernel(logs, np.ones(len(logs)), *vectors) for logs in each), np.zeros(()))
-    n, padded = len(vectors[0]), likelihood.padded()
-    room = 1 << (DEVICE_BATCH // max(padded.width, REPLICATES)).bit_length() - 1
-    step = max(min(room, 1 << (size - 1).bit_length()), REPLICATES)
-    arrays = map(to_bucket, (sources / sources.sum(), *vectors))
+def total(kernel: Kernel, job: Job, vectors: tuple[Floats, ...], work: float, repeats: int = 1) -> Floats:
+    """A kernel's sums for independent `repeats` of the job, which are a power of two.
+
+    `work` is the cost of the whole pass, which decides whether an accelerator is used.
+    """
+    found, size, n = job.likelihood, job.size, len(job.rows)
+    vectors = tuple(vector[job.rows] for vector in vectors)
     with jax.enable_x64(True):
-        key = jax.random.key(int(seed.generate_state(1, np.uint64)[0] >> 1))
-        held = jax.device_put((padded, *arrays))
-        result = sum(_batch(kernel, step, key, done, size, *held) for done in range(0, size, step))
-        return np.asarray(result)[..., : n if np.ndim(result) > 1 else None]
+        if isinstance(found, Observed) or work < WORTH_A_DEVICE or not has_accelerator():
+            random, room = Host(job.seed), max(HOST_BATCH // found.width, LEAST_BATCH)
+            step = min(size, room)
+
+            def run(groups: int, _: int, left: int) -> Array:
+                count = min(left, step)
+                return batch(kernel, groups, count, random, count, found, job.shares, *vectors)
+
+        else:
+            found = found.padded()
+            room = power_below(DEVICE_BATCH // found.width)
+            step = min(2 * power_below(size), room)
+            key = jax.random.key(int(job.seed.generate_state(1, np.uint64)[0] >> 1))
+            shares = np.pad(job.shares, (0, bucket(len(job.shares), SHORT) - len(job.shares)))
+            held = jax.device_put((found, shares, *(np.pad(v, (0, bucket(n) - n)) for v in vectors)))
+
+            def run(groups: int, number: int, left: int) -> Array:
+                return compiled(kernel, groups, step, key, number, left, *held)
+
+        groups, starts = min(power_below(room // step), repeats), range(0, size, step)
+        sums = [
+            sum(run(groups, first * len(starts) + index, size - done) for index, done in enumerate(starts))
+            for first in range(0, repeats, groups)
+        ]
+        result = np.concatenate(jax.device_get(sums))
+    return result[..., :n] if result.ndim > 2 else result
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _batch(
-    kernel: Kernel, step: int, key: Array, done: int, size: int, likelihood: Any, *vectors: Array
+def power_below(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
+
+
+def batch(
+    kernel: Kernel, groups: int, step: int, random: Any, left: int, found: Any, shares: Array, *vectors: Array
 ) -> Array:
-    random = Device(jax.random.fold_in(key, done // step))
-    logs = likelihood.draw(random.choice(vectors[0], step), random)
-    return kernel(logs, done + jnp.arange(step) < size, *vectors[1:])
+    """The kernel on `step` new data sets for each group, of which the first `left` count."""
+    logs = found.draw(random.choice(shares, groups * step), random)
+    return kernel(logs.reshape(groups, step, -1), namespace(logs).arange(step) < left, *vectors)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def compiled(kernel: Kernel, groups: int, step: int, key: Array, number: int, *rest: Any) -> Array:
+    return batch(kernel, groups, step, Device(jax.random.fold_in(key, number)), *rest)

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.forms.form import TINY, Array, bucket
+from channels.forms.form import LEAST_BUCKET, TINY, Array, bucket
 from channels.model import Model
 from channels.sampled.nodes import MAX_NODES, tabulate
 from channels.sampled.randomness import SPARSE_COST, Host
@@ -25,7 +25,7 @@ from channels.user.mean import MeanModel
 IMPOSSIBLE = -1e100
 # Nanoseconds for a random number, an entry of a matrix product, a log density, and for what the
 # estimators then do with one likelihood.
-RANDOM, PRODUCT, DENSITY, ENTRY = 40.0, 0.03, 25.0, 6.0
+RANDOM, PRODUCT, DENSITY, ENTRY = 40.0, 0.03, 25.0, 5.0
 # The most entries in a table of log probabilities, 500 MB, and the most nodes of a whole design.
 MAX_TABLE, DESIGN_NODES = 2**26, 4 * MAX_NODES
 # The part of the standard error that quadrature should cost. Up to the second figure, in nats, it
@@ -37,11 +37,10 @@ BLOCK = 2**20
 SHORT = 16
 
 
-def to_bucket(array: Floats, axis: int = 0) -> Floats:
-    """The array with an axis lengthened by zeros, so that compiled code meets few shapes."""
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, bucket(array.shape[axis]) - array.shape[axis])
-    return np.pad(array, widths)
+def to_bucket(array: Floats, axis: int, least: int = LEAST_BUCKET) -> Floats:
+    """The array with its last entry along an axis repeated, so that compiled code meets few shapes."""
+    size = array.shape[axis]
+    return array.take(np.arange(bucket(size, least)), axis=axis, mode="clip")
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +69,7 @@ class Gaussian:
         return data @ self.means.T - (self.means**2).sum(axis=1) / 2
 
     def padded(self) -> "Gaussian":
-        return Gaussian(to_bucket(self.means), to_bucket(self.sources))
+        return Gaussian(to_bucket(self.means, 0), to_bucket(self.sources, 0, SHORT))
 
 
 @jax.tree_util.register_dataclass
@@ -113,11 +112,9 @@ class Counted:
         return counts @ self.logs.reshape(-1, self.logs.shape[2])
 
     def padded(self) -> "Counted":
-        (count, _, m), kept = self.laws.shape, (0, 0)
-        nodes = (bucket(m, SHORT) - m, 0)
-        laws = np.pad(self.laws, ((0, bucket(count, SHORT) - count), kept, kept), mode="edge")
-        logs = to_bucket(np.pad(self.logs, (kept, nodes, kept)), axis=2)
-        return self._with(logs, np.pad(laws, (kept, kept, nodes)))
+        kept, more = (0, 0), (bucket(m := self.laws.shape[2], SHORT) - m, 0)
+        logs, laws = np.pad(self.logs, (kept, more, kept)), np.pad(self.laws, (kept, kept, more))
+        return self._with(to_bucket(logs, 2), to_bucket(laws, 0, SHORT))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from channels.arrays import Floats, Ints
 from channels.model import Model
 from channels.routes.channel import too_large
-from channels.sampled.kernels import has_accelerator
+from channels.sampled.kernels import Job, has_accelerator
 from channels.sampled.likelihoods import Likelihood, likelihood
 from channels.sampled.tiles import Tile
 
@@ -40,16 +40,6 @@ def require_affordable(size: float, cost: float) -> None:
         raise too_large(
             f"its {size:.2g} sampled data sets would take about {size * cost / 6e10:.0f} minutes"
         )
-
-
-class Visit(NamedTuple):
-    """A tile's share of a pass: the points in its window, and how to draw its data sets."""
-
-    rows: Ints
-    likelihood: Likelihood
-    sources: Floats
-    size: int
-    seed: np.random.SeedSequence
 
 
 class Sampler:
@@ -105,7 +95,7 @@ class Sampler:
             expected[tile.sources] = shares[tile.sources] * (count and count / mass)
         return sizes, expected
 
-    def visits(self, shares: Floats, sizes: Ints, task: str) -> Iterator[Visit]:
+    def jobs(self, shares: Floats, sizes: Ints, task: str) -> Iterator[Job]:
         """Each tile that has data sets to draw, with only the θ that have a share in its window."""
         require_affordable(sizes.sum(), self.cost)
         seeds = self.seeds.spawn(len(self.tiles))
@@ -113,4 +103,4 @@ class Sampler:
             sources, window = (rows[shares[rows] > 0] for rows in self.tiles[index])
             places = (np.searchsorted(self.tiles[index].window, rows) for rows in (sources, window))
             found = self._likelihood(index).aimed(*places)
-            yield Visit(window, found, shares[sources], int(sizes[index]), seeds[index])
+            yield Job(window, found, shares[sources] / shares[sources].sum(), int(sizes[index]), seeds[index])
