@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from capacity.finite.interior import at_rounding, descend
+from capacity.finite.interior import WORTH_LEAVING, at_rounding, descend
 from capacity.finite.problem import Problem, Trial
 from capacity.finite.record import Record
 from capacity.finite.screening import NEAR, in_play, narrow, screen
@@ -30,7 +30,7 @@ def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: floa
     problem = whole = record.whole
     if not (warm and trial.gap < WARM_GAP):
         problem, trial = screen(whole, trial, record, drop)
-    if drop:
+    if drop and (record.met(trial) or in_play(trial).mean() < 1 - WORTH_LEAVING):
         problem, trial = narrow(problem, trial, in_play(trial))
     returns, cautious = np.full(len(whole.rows), 0 if drop else RETURNS), False
     while True:

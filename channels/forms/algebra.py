@@ -51,7 +51,7 @@ def _substitute(factor: Array, rhs: Array) -> Array:
 
 def woodbury_solver(rows: Array, base: Array, diagonal: Array) -> Solver:
     """For A B⁻¹ Aᵀ + diag(diagonal), through a system with one unknown per column of A."""
-    inner = gram_solver(rows.T / namespace(rows).sqrt(diagonal), base)
+    inner = gram_solver(rows.T * (1 / namespace(rows).sqrt(diagonal)), base)
     return Partial(_woodbury, rows, inner, diagonal)
 
 

@@ -56,7 +56,7 @@ class Compressed:
         exact = self.exact.take(rows)
         if len(rows) <= len(self.basis):
             return exact
-        return Compressed(exact, self.basis, self.coordinates[rows])
+        return Compressed(exact, self.basis, self.coordinates.T.take(rows, axis=1).T)
 
     def toarray(self) -> Floats:
         return self.exact.toarray()
@@ -90,7 +90,7 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
         along = form.expect((block * scale).T)
         outside = outside - along @ (block @ probes)
         basis, coordinates = np.vstack([basis, block]), np.hstack([coordinates, along])
-    return Compressed(form, basis * scale, coordinates)
+    return Compressed(form, basis * scale, np.asfortranarray(coordinates))
 
 
 def _orthonormal(rows: Floats, accuracy: float) -> Floats:
