@@ -9,7 +9,6 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import Floats, Ints
-from channels.forms.algebra import band_solver, gram
 from channels.forms.dense import Dense
 from channels.forms.form import (
     LEAST_BUCKET,
@@ -22,17 +21,10 @@ from channels.forms.form import (
     surprise,
     unstarved,
 )
+from channels.forms.tiles import Tile, tiled_solver
 
 # Narrower tiles would spend their time in Python, not in BLAS.
 LEAST_TILE = 64
-
-
-class Tile(NamedTuple):
-    """Some adjacent columns, cut down to the rows that reach them."""
-
-    rows: slice
-    columns: slice
-    block: Floats
 
 
 class Stacked(NamedTuple):
@@ -110,21 +102,11 @@ class Banded:
         return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        scale = inverse_root(mixture)
-        height = max(len(tile.block) for tile in self.tiles)
-        band = np.zeros((len(self.first), height + 1))
-        # Read with one number fewer in each row, band storage is indexed like the full matrix.
-        flat = band.reshape(-1)
-        for rows, columns, block in self.tiles:
-            corner, size = rows.start * (height + 1), len(block)
-            square = flat[corner : corner + size * height].reshape(size, height)[:, :size]
-            square += gram(block * scale[columns])
-        band[:, 0] += diagonal
-        return band_solver(band[:, : self.bandwidth])
+        return tiled_solver(self.tiles, self.overlaps, inverse_root(mixture), diagonal)
 
     @cached_property
-    def bandwidth(self) -> int:
-        return _bandwidth(self.first, self.values.shape[1])
+    def overlaps(self) -> Ints:
+        return _overlaps(self.first, self.values.shape[1])
 
     def toarray(self) -> Floats:
         return self._compressed[0].toarray()
@@ -168,7 +150,7 @@ class Runs(NamedTuple):
 
     @property
     def bandwidth(self) -> int:
-        return _bandwidth(self.first, self.width)
+        return int(_overlaps(self.first, self.width).max())
 
     def filled(self) -> Banded:
         matrix, first, width = self
@@ -178,6 +160,6 @@ class Runs(NamedTuple):
         return Banded(first, values, matrix.shape[1])
 
 
-def _bandwidth(first: Ints, width: int) -> int:
-    """The most rows, itself included, that a row overlaps from its own place on."""
-    return int((np.searchsorted(first, first + width) - np.arange(len(first))).max())
+def _overlaps(first: Ints, width: int) -> Ints:
+    """How many rows, itself included, each row overlaps from its own place on."""
+    return np.searchsorted(first, first + width) - np.arange(len(first))

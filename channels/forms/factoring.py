@@ -78,6 +78,6 @@ class Rearranged:
         if not len(self.crowded):
             return thin
         # The crowded columns are an update of low rank.
-        responses = thin(self.beside.toarray())
+        responses = np.column_stack([thin(column) for column in self.beside.T.toarray()])
         small = full_solver(self.beside.T @ responses + np.diag(mixture[self.crowded] + TINY))
         return lambda rhs: thin(rhs) - responses @ small(rhs @ responses)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy
 
-from channels.forms import Banded, Dense, algebra, sparse
+from channels.forms import Banded, Dense, algebra, sparse, tiles
 from channels.forms.compressed import Compressed, compress
 from channels.forms.factoring import Rearranged
 from channels.forms.form import bucket
@@ -141,3 +141,10 @@ def test_a_long_product_in_slices_is_the_same(monkeypatch):
     rows = np.random.default_rng(7).random((5, 600))
     monkeypatch.setattr(algebra, "UNINTERRUPTED", 0)
     np.testing.assert_allclose(algebra.gram(rows), np.triu(rows @ rows.T))
+
+
+@pytest.mark.parametrize("stretch", [1, 2])
+def test_a_band_factored_in_stretches_is_the_same(monkeypatch, stretch):
+    monkeypatch.setattr(tiles, "STRETCH", stretch)
+    form = banded()
+    assert newton_error(form.toarray(), form.newton, form) < 1e-12
