@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Bools, Floats
 from channels.space import Space
 
 
@@ -25,7 +25,8 @@ class Rule(NamedTuple):
 class WeightedScores(NamedTuple):
     """Fisher information as a sum: I(θ_i) = Σ_j exp(log_weights[i, j]) s_ij s_ijᵀ.
 
-    `scores` is (n, m, d). One that is not finite marks a point where I exists only as a limit.
+    `scores` is (n, m, d). An impossible outcome whose score is not finite marks a point where I
+    exists only as a limit. A weight of NaN marks a law that float64 cannot resolve.
     """
 
     scores: Floats
@@ -84,8 +85,12 @@ class Model(ABC):
         """
         return None
 
+    def admits(self, x: Floats) -> Bools:
+        """Which outcomes are of the right kind, whatever θ is, (n, m): 2.5 is not a count."""
+        return np.isfinite(x).reshape(*x.shape[:2], -1).all(axis=2)
+
     def point_masses(self) -> Floats | None:
-        """For an outcome with `breaks`, the values that have a probability rather than a density."""
+        """For an outcome with `breaks`, the values that have a probability, not a density."""
         return None
 
     def support(self, theta: Floats) -> Floats:

@@ -5,7 +5,6 @@ as `where(xi == 0, ...)`. Differences are never fooled, but they need a step of 
 neither the model's scale nor its rounding error is known. So each stencil measures its own error.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +26,8 @@ LEVELS = 14
 TOLERANCE = 1e-10
 # With this relative error it has at least found the right scale.
 FOUND = 1e-4
+# And with this one, at least a slope that is not zero.
+ROUGHLY = 0.3
 # The step and the tolerance of the quick check on an automatic derivative.
 CHECK_STEP = 1e-4
 AGREEMENT = 3e-9
@@ -34,17 +35,28 @@ AGREEMENT = 3e-9
 NARROW = 1e-3
 
 
+# Offsets are whole multiples of this part of a step, so that they are exact. They are uneven,
+# or a periodic function could pass for a slow one.
+PARTS = 64
+CENTRAL = np.array([61, -61, 131, -131, 187, -187, 256, -256])
+ONE_SIDED = np.array([47, 113, 179, 256, 331, 397, 461, 512])
+
+
 def _stencil(side: int) -> tuple[Floats, Floats]:
     """Eight offsets, and rows that weigh f − f(0) there: the slope, and two measures of error."""
-    eighth = np.array([(-1) ** j * math.comb(8, j) for j in range(9)], dtype=np.float64)
-    if side == 0:
-        half = np.array([4 / 5, -1 / 5, 4 / 105, -1 / 280])
-        seventh = np.array([-1, 6, -14, 14, -14, 14, -6, 1]) / 28
-        rows = [np.r_[-half[::-1], half], seventh, np.delete(eighth, 4) / 50]
-        return np.r_[-4.0:0, 1:5], np.array(rows)
-    offsets = np.arange(1.0, 9)
-    seventh = eighth[1:] * (8 - offsets) / 8
-    return side * offsets, np.array([-side * eighth[1:] / offsets, seventh / 3, eighth[1:] / 3])
+    offsets = (side * ONE_SIDED if side else CENTRAL) / PARTS
+
+    def highest(count: int) -> Floats:
+        """The divided difference of the highest order on zero and the nearest offsets."""
+        near = offsets[:count]
+        return np.pad(
+            1 / (near * (near[:, None] - near + np.eye(count)).prod(axis=1)), (0, 8 - count)
+        )
+
+    slope = -highest(8) * offsets.prod() / offsets
+    # Scaled to take up as much rounding error as the slope does.
+    misses = [row * np.linalg.norm(slope) / np.linalg.norm(row) for row in (highest(7), highest(8))]
+    return offsets, np.array([slope, *misses])
 
 
 STENCILS = {side: _stencil(side) for side in (0, 1, -1)}
@@ -135,9 +147,20 @@ class _Search:
         self.scale = extent(space, points)[:, axis]
         self.slope = np.full(values.shape, np.nan)
         self.error = np.full(values.shape, np.inf)
+        self.flat = np.zeros(values.shape, dtype=bool)
 
     def run(self, tolerance: float) -> tuple[Floats, Floats]:
+        """The slopes and their errors."""
         self.tolerance = tolerance
+        self.shorten()
+        if self.unfinished().any():
+            self.lengthen()
+        level = self.flat & ~(self.error < ROUGHLY * np.abs(self.slope))
+        return np.where(level, 0, self.slope), np.where(
+            level & (self.slope != 0), np.inf, self.error
+        )
+
+    def shorten(self) -> None:
         first = FIRST_STEP * self.scale
         inner = np.minimum(first, FIRST_STEP * np.minimum(self.below, self.above))
         self.attempt(np.isfinite(self.place), inner, 0)
@@ -152,25 +175,23 @@ class _Search:
                     step = (first if side else inner) / STRIDE**level
                     self.attempt(live & self.unfinished().any(axis=1)[:, None], step, side)
             # Where a smaller step did not help, rounding has taken over; or all is flat.
-            stuck = (self.found() & (self.error > before / 2)) | (self.slope == 0)
-            live &= self.unfinished() & ~stuck
-        if not self.unfinished().any():
-            return self.slope, self.error
+            stuck = (self.found() & (self.error > before / 2) & (level > 0)) | (self.slope == 0)
+            live &= self.unfinished() & ~stuck & ~(self.flat & (level > 2))
 
-        # What remains is rounding error, which only a longer step can cure.
+    def lengthen(self) -> None:
+        """What remains is rounding error, which only a longer step can cure."""
         narrow = self.scale < NARROW * np.abs(self.place)
         self.below, self.above = np.where(narrow, np.abs(self.place) / 2, [self.below, self.above])
         live = self.unfinished()
         for level in range(1, LEVELS):
-            before, step = self.error.copy(), first * STRIDE**level
+            before, step = self.error.copy(), FIRST_STEP * self.scale * STRIDE**level
             central = 4 * step < np.minimum(self.below, self.above)
             forward = self.above > self.below
             for side, chosen in ((0, central), (1, ~central & forward), (-1, ~central & ~forward)):
                 self.attempt(live & chosen[:, None], step, side, longer=True)
-            live &= self.unfinished() & ((self.error < before / 2) | (self.slope == 0))
+            live &= self.unfinished() & (~(self.error > before / 2) | (self.slope == 0))
             if not live.any():
                 break
-        return self.slope, self.error
 
     def found(self) -> Bools:
         return self.error < FOUND * np.abs(self.slope)
@@ -184,8 +205,8 @@ class _Search:
     def attempt(self, wanted: Bools, step: Floats, side: int, *, longer: bool = False) -> None:
         """Try a stencil at the points with a wanted value, and keep what it improves."""
         offsets, stencil = STENCILS[side]
-        # Whole multiples of the spacing of floats keep the stencil exactly even.
-        grain = 2 * np.spacing(np.abs(self.place) + 8 * step)
+        # Whole multiples of the spacing of floats keep the offsets exact.
+        grain = 2 * PARTS * np.spacing(np.abs(self.place) + 8 * step)
         step = np.round(step / grain) * grain
         fits = (step * offsets.max() <= self.above) & (-step * offsets.min() <= self.below)
         at = np.flatnonzero(wanted.reshape(len(step), -1).any(axis=1) & fits & (step > 0))
@@ -196,17 +217,23 @@ class _Search:
         centre = self.values[at]
         around = self.function(moved, np.tile(self.rows[at], 8)).reshape(8, *centre.shape)
         slope, *misses = np.tensordot(stencil, around - centre, 1) / step[at, None]
-        rounding = (30 if side else 1) * EPSILON * np.abs(centre) / step[at, None]
+        rounding = (30 if side else 1) * EPSILON * np.abs(around).max(axis=0) / step[at, None]
         error = np.abs(misses).sum(axis=0) + rounding
-        if (impossible := centre == -np.inf).any():
+        long = step[at, None] > FIRST_STEP * self.scale[at, None] / STRIDE
+        if (impossible := (centre == -np.inf) & long).any():
             # An outcome that stays impossible tells nothing. One about to occur needs a limit.
             stays = (around == -np.inf).all(axis=0)
             slope[impossible], error[impossible] = np.where(stays, 0, np.nan)[impossible], 0
 
+        # Over a short step a function may be flat only because it cancels to a few digits.
+        flat = (around == centre).all(axis=0) & ~long & np.isfinite(centre)
+        self.flat[at] |= flat
+        error[flat] = np.inf
+
         old_slope, old_error = self.slope[at], self.error[at]
         consistent = np.abs(slope - old_slope) <= 3 * (error + old_error)
         if longer:
-            better = (error < old_error) & (consistent | (old_slope == 0))
+            better = (error < old_error) & (consistent | (old_slope == 0) | np.isnan(old_slope))
         else:
             # A long step can stride over a narrow feature and still look sure of itself.
             sure, was_sure = error < FOUND * np.abs(slope), old_error < FOUND * np.abs(old_slope)

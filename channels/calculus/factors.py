@@ -86,9 +86,10 @@ def condense(terms: WeightedScores) -> WeightedScores:
         return terms
     factor, log_scales = triangulate(terms)
     top = np.nan_to_num(log_scales.max(axis=1, keepdims=True), posinf=0)
-    unresolved = np.isnan(terms.log_weights).any(axis=1, keepdims=True)
-    log_weights = np.where(unresolved, np.nan, 2 * top).repeat(d, axis=1)
-    return WeightedScores(factor * np.exp(log_scales - top)[:, None], log_weights)
+    shares = np.exp(log_scales - top)
+    top[_saturated(*terms)] = -np.inf
+    top[np.isnan(terms.log_weights).any(axis=1)] = np.nan
+    return WeightedScores(factor * shares[:, None], (2 * top).repeat(d, axis=1))
 
 
 def triangulate(terms: WeightedScores) -> tuple[Floats, Floats]:
@@ -143,6 +144,11 @@ def _matrices(logs: Floats, signs: Floats, d: int) -> Floats:
         return np.copysign(np.exp(logs), signs).reshape(-1, d, d)
 
 
+def _saturated(scores: Floats, log_weights: Floats) -> Bools:
+    """The points where an outcome is on the verge of the possible, rather than a formula wrong."""
+    return (~np.isfinite(scores).all(axis=2) & (log_weights == -np.inf)).any(axis=1)
+
+
 def _direct(
     model: Model, read: Reading, points: Floats, *, drop_undefined: bool = False
 ) -> tuple[Floats, Floats]:
@@ -150,10 +156,9 @@ def _direct(
     parts, start, size = [], 0, 128
     while start < len(points):
         scores, log_weights = model.weighted_scores(points[start : start + size])
-        undefined = ~np.isfinite(scores)
-        if undefined.any():
-            # A weight of NaN marks a law that float64 cannot resolve. It is never dropped.
-            scores = np.where(undefined, 0 if drop_undefined else np.nan, scores)
+        if (undefined := ~np.isfinite(scores)).any():
+            dropped = _saturated(scores, log_weights) & drop_undefined
+            scores = np.where(undefined, np.where(dropped, 0, np.nan)[:, None, None], scores)
         parts.append(read(*triangulate(WeightedScores(scores, log_weights))))
         start, size = start + size, max(1, BLOCK // scores[0].size)
     logs, signs = zip(*parts, strict=True)

@@ -16,6 +16,9 @@ SINGULAR = 5e-15
 DOUBTFUL = 1e-8
 NUDGE = 1e-9
 ERRATIC = 0.1
+# Their truncation error is not erratic. But it leaves a gap, which a sloppy spectrum has not.
+TRUNCATION = 1e-11
+GAP = 1e-7
 
 
 class NotIdentifiable(ValueError):
@@ -31,7 +34,10 @@ def flat_directions(model: Model, points: Floats) -> Floats:
         lengths = np.abs(factor).max(axis=1)
         lengths[lengths == 0] = 1
         _, values, vectors = np.linalg.svd(factor / lengths[:, None])
-        return values[:, -1], vectors[:, -1] / lengths
+        gap = (values[:, 1:] < GAP * values[:, :-1]).any(axis=1)
+        return np.where(gap & (values[:, -1] < TRUNCATION), 0, values[:, -1]), vectors[
+            :, -1
+        ] / lengths
 
     value, direction = least(points)
     flat = value < SINGULAR

@@ -134,6 +134,8 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     final = logs[point, component, innermost]
     slope = np.round((logs[point, component, innermost - 1] - final) / np.log(2), 1)
     fitted = error < USABLE
+    # A fall to zero from a level value is an overflow, not the limit.
+    vanishes &= ~(slope <= 0) | (innermost < 2)
     # Values that give out far from a finite point say nothing about it.
     final[(innermost < 2 * WINDOW) & np.isfinite(points).all(axis=1, keepdims=True)] = np.nan
     polynomial[~fitted] = 0

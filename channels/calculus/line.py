@@ -23,6 +23,7 @@ MARGIN_FLOATS = 2.0**14
 MOVING_MARGIN = 1e-7
 # A score grows toward a moving end as 1/distance, which makes this much less mass matter.
 NEGLIGIBLE_IF_MOVING = NEGLIGIBLE + 2 * np.log(MOVING_MARGIN)
+FEWEST_FLOATS = 256
 TINY, HUGE = 1e-280, 1e300
 # The search for a peak starts on e^±8, narrows fifteen times a round, and ends on this many
 # points within a nat of the top. A thorough one starts on e^±40, in steps of 2%.
@@ -49,6 +50,13 @@ def lobatto() -> Lobatto:
     partial = legendre.legval(nodes, legendre.legint(coefficients, lbnd=-1)).T / 2
     derivative = 2 * legendre.legval(nodes, legendre.legder(coefficients)).T
     return Lobatto((nodes + 1) / 2, partial, derivative, coefficients[-3:])
+
+
+def segments(breaks: Floats) -> Bools:
+    """Which gaps between breaks hold enough floats to integrate over."""
+    lows, highs = breaks[:, :-1], breaks[:, 1:]
+    grain = np.nan_to_num(np.spacing(np.minimum(np.abs(lows), np.abs(highs))))
+    return highs - lows > FEWEST_FLOATS * np.maximum(grain, TINY)
 
 
 def unfold(y: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -97,7 +105,11 @@ def find_peaks(
         if not len(at):
             break
     peak, slope = unfold(middle + OFF_PEAK * spread, low, high)
-    return peak, slope * spread
+    # Where the integrand only rises toward an end, the search runs into the last floats.
+    inside = FEWEST_FLOATS / 4 * np.maximum(np.nan_to_num(np.spacing(np.abs([low, high]))), TINY)
+    inside = np.minimum(inside, (high - low) / 4)
+    peak = np.clip(peak, low + inside[0], high - inside[1])
+    return peak, np.fmax(slope * spread, np.maximum(np.spacing(np.abs(peak)), TINY))
 
 
 class Line:
@@ -115,8 +127,7 @@ class Line:
         self, integrand: Integrand, breaks: Floats, moving: Bools, thorough: Bools
     ) -> None:
         lows, highs = breaks[:, :-1], breaks[:, 1:]
-        grain = np.nan_to_num(np.spacing(np.minimum(np.abs(lows), np.abs(highs))))
-        owner, segment = np.nonzero(highs - lows > np.maximum(256 * grain, 256 * TINY))
+        owner, segment = np.nonzero(segments(breaks))
         low, high = lows[owner, segment], highs[owner, segment]
         peak, scale = find_peaks(integrand, owner, low, high, thorough)
         self.owner, self.peak = np.tile(owner, 2), np.tile(peak, 2)

@@ -95,7 +95,7 @@ def refine(
         owner, width = pieces.owner[piece], high - low
         nodes, log_stretch, weights, rounding = pieces.place(piece, low, high)
         log_densities = clean(integrand(nodes, owner))
-        log_values = log_densities + log_stretch
+        log_values = clean(log_densities + log_stretch)
         top = log_values.max(axis=1)
         values = np.exp(log_values - np.where(top > -np.inf, top, 0)[:, None])
         masses = values * weights

@@ -1,7 +1,7 @@
 """Sums and integrals over a scalar outcome, given only its log density."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import scipy
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.kinks import find_kinks
 from channels.calculus.lattice import Lattice
-from channels.calculus.line import Line
+from channels.calculus.line import Line, segments
 from channels.calculus.panels import ABSOLUTE, Integrand, clean, pack, refine
 from channels.model import Rule, WeightedScores
 
@@ -54,6 +54,11 @@ class Quadrature:
         absolute: float = ABSOLUTE,
     ) -> None:
         self.integrand, self.breaks, self.count = integrand, breaks, len(breaks)
+        whole = np.ceil(breaks[:, 0]) <= np.floor(breaks[:, -1])
+        if not (occupied := whole if discrete else segments(breaks).any(axis=1)).all():
+            # A point with nothing to integrate over gets a stand-in range, without mass.
+            breaks = np.where(occupied[:, None], breaks, np.arange(breaks.shape[1]))
+            integrand = partial(only_where, occupied, integrand)
         thorough = np.broadcast_to(thorough, self.count)
         self.pieces: Line | Lattice
         if discrete:
@@ -213,6 +218,13 @@ class Quadrature:
         for row, knots in zip(result, table, strict=True):
             row[order] = invert(knots, ranked, isinstance(pieces, Lattice))
         return result
+
+
+def only_where(occupied: Bools, integrand: Integrand, x: Floats, rows: Ints) -> Floats:
+    logs = np.full(x.shape, -np.inf)
+    if (real := occupied[rows]).any():
+        logs[real] = integrand(x[real], rows[real])
+    return logs
 
 
 def invert(knots: Floats, logits: Floats, discrete: bool) -> Floats:

@@ -14,8 +14,10 @@ FIRST = 1e-5
 # It has a limit if it has settled to this share, or if its increments shrink by this much.
 SETTLED = 1e-3
 SHRINKING = 0.95
-# An edge written in two parts that cancel, as truncnorm's are, jitters by this share.
-JITTER = 1e-13
+# The shortest step spans this many floats, even if it must leave a narrow range for that.
+FEWEST_FLOATS = 4096
+# A kink that was found numerically jitters by this share.
+JITTER = 1e-15
 
 
 class NotRegular(ValueError):
@@ -57,15 +59,16 @@ def irregularity_at(model: Model, points: Floats) -> str | None:
     axes = np.tile(np.eye(space.dimension), (len(points), 1))
     points = points.repeat(space.dimension, axis=0)
     below, above = points - space.lower, space.upper - points
-    steps = axes * np.where(above >= below, 1, -1) * extent(space, points) * FIRST ** (1 / 2)
-    first = squared_hellinger(model, points, points + steps)
-    for _ in range(PROBES):
-        if not (far := first > 10 * FIRST).any():
-            break
-        steps[far] *= np.sqrt(FIRST / first[far, None])
-        first[far] = squared_hellinger(model, points[far], points[far] + steps[far])
-        # What falls more slowly than h² would be chased down to the spacing of floats.
-        first[far & (np.abs(steps) < 1e-7 * np.abs(points))[axes > 0]] = FIRST
+    directions, reach = axes * np.where(above >= below, 1, -1), extent(space, points)[axes > 0]
+    least = FEWEST_FLOATS * SHORTER**2 * np.spacing(np.abs(points[axes > 0]) + SETTLED * reach)
+    lengths, far = np.maximum(reach * np.sqrt(FIRST), least), np.arange(len(points))
+    while len(far):
+        ends = points[far] + directions[far] * lengths[far, None]
+        first = squared_hellinger(model, points[far], ends)
+        shrinks = (first > 10 * FIRST) & (lengths[far] > least[far])
+        far = far[shrinks]
+        lengths[far] = np.maximum(lengths[far] * np.sqrt(FIRST / first[shrinks]), least[far])
+    steps = directions * lengths[:, None]
 
     with np.errstate(all="ignore"):
         moved = [points + steps / SHORTER**level for level in range(3)]
@@ -80,6 +83,6 @@ def irregularity_at(model: Model, points: Floats) -> str | None:
         return (
             f"an edge of its density moves with {space.names[axes[row].argmax()]}, and at "
             f"{space.describe(points[row])} the squared Hellinger distance over a step h goes as "
-            f"h^{power[row]:.2g}, more slowly than h²"
-        ).replace("h^2,", "h² log(1/h),")
+            f"about h^{min(power[row], 1.9):.1f}, not as h²"
+        )
     return None

@@ -151,9 +151,10 @@ class UserModel(Model):
         shown = str(space) if space.dimension <= 4 else f"{space.dimension} parameters"
         if self.recipe is None:
             return f"{type(self).__name__}({shown})"
-        first = next(iter(self.recipe.arguments.values()))
+        (_, first), *rest = self.recipe.arguments.items()
         if isinstance(first, Model):
-            shown = f"{first!r}, {shown}"
+            plain = [f"{key}={value!r}" for key, value in rest if np.isscalar(value)]
+            shown = ", ".join([repr(first), *(plain or [shown])])
         elif (name := getattr(first, "__name__", "<lambda>")) != "<lambda>":
             shown = f"{name}, {shown}"
         return f"{self.recipe.constructor.__name__}({shown})"

@@ -36,14 +36,12 @@ class Censored(UserModel):
         self.regions = [np.where(np.isinf([lower, upper]), [lower, upper], inner)]
         self.regions += [np.array(region) for end, region in ends if np.isfinite(end)]
 
-    def within(self, region: Floats, theta: Floats) -> tuple[Floats, Bools]:
-        """The base's breaks inside a region, and the points for which it holds any outcome."""
-        if not self.discrete:
-            breaks = np.clip(self.base.breaks(theta), *region)  # type: ignore[arg-type]
-            return breaks, breaks[:, 0] < breaks[:, -1]
-        support = self.base.support(theta)
-        low, high = np.maximum(support[:, 0], region[0]), np.minimum(support[:, 1], region[1])
-        return np.stack([low, high], axis=1), np.ceil(low) <= np.floor(high)
+    def within(self, region: Floats, theta: Floats) -> Floats:
+        """The base's breaks inside a region."""
+        if (breaks := self.base.breaks(theta)) is not None:
+            return np.clip(breaks, *region)
+        low, high = self.base.support(theta).T
+        return np.stack([np.maximum(low, region[0]), np.minimum(high, region[1])], axis=1)
 
     def integrate(self, region: Floats, theta: Floats, **options: Any) -> Quadrature | Rule:
         """The base's law in a region, by panels unless its outcomes are best listed."""
@@ -52,13 +50,11 @@ class Censored(UserModel):
             nodes = self.listed[inside] if inside.any() else self.listed[:1]
             log_weights = self.base.log_prob(nodes[None], theta) + np.log(inside.any())
             return Rule(np.tile(nodes, (len(theta), 1)), log_weights)
-        breaks, occupied = self.within(region, theta)
-        breaks[~occupied] = np.linspace(0, 1, breaks.shape[1])
 
         def integrand(x: Floats, rows: Ints) -> Floats:
-            return np.where(occupied[rows, None], self.base.log_prob(x, theta[rows]), -np.inf)
+            return self.base.log_prob(x, theta[rows])
 
-        return Quadrature(integrand, breaks, discrete=self.discrete, **options)
+        return Quadrature(integrand, self.within(region, theta), discrete=self.discrete, **options)
 
     def parts(
         self, theta: Floats, depth: int = 0, moving: Any = False
@@ -82,6 +78,7 @@ class Censored(UserModel):
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
         between = (self.lower < x) & (x < self.upper)
+        between &= self.base.admits(x)
         logs = np.where(between, self.base.log_prob(x, theta), -np.inf)
         if np.isin(x, self.masses).any():
             points, index = np.unique(theta, axis=0, return_inverse=True)
@@ -146,10 +143,13 @@ class Censored(UserModel):
         return np.clip(self.base.support(theta), self.lower, self.upper)
 
     def breaks(self, theta: Floats) -> Floats | None:
-        return None if self.discrete else self.within(self.regions[0], theta)[0]
+        return None if self.discrete else self.within(self.regions[0], theta)
 
     def edges(self, theta: Floats) -> Floats | None:
         return self.support(theta) if self.discrete else self.breaks(theta)
+
+    def admits(self, x: Floats) -> Bools:
+        return np.isin(x, self.masses) | self.base.admits(x) & (self.lower < x) & (x < self.upper)
 
     def point_masses(self) -> Floats | None:
         return None if self.discrete else self.masses
@@ -180,7 +180,7 @@ def censor(model: Model, lower: Any = None, upper: Any = None) -> Model:
     is censored, and thresholds may be arrays.
 
     >>> censor(Exponential(rate=(0.5, 8)), upper=1)
-    censor(Exponential(rate=(0.5, 8)), rate in [0.5, 8])
+    censor(Exponential(rate=(0.5, 8)), upper=1)
     """
     shape = require_model(model).event_shape
     lows, highs = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, Ints
+from channels.arrays import Bools, Floats, Ints
 from channels.calculus.factors import condense
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import extent, once_per_model, probes
@@ -117,6 +117,10 @@ class WithCovariate(UserModel):
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
         return self.on_pairs(lambda y, at: score_in(self.conditional, y, at, axes), x, theta)
+
+    def admits(self, x: Floats) -> Bools:
+        own = x[..., self.q :].reshape(*x.shape[:2], *self.example.event_shape)
+        return super().admits(x) & self.example.admits(own)
 
     def outcomes(self, values: Floats, y: Floats) -> Floats:
         """Covariates (m, q) and outcomes (n, m, ...) as vectors."""

@@ -151,7 +151,12 @@ class Density(Scalar):
         failed = np.isnan(self.function(point[None], x))
         if failed.any():
             return self.function.complain(point, x[failed][0])
-        return super().unnormalized(point, total)
+        error = super().unnormalized(point, total)
+        if self.listed is not None and len(self.listed) == 2 and not self.consecutive:
+            return ValueError(
+                f"{error} For all outcomes between two ends, use Interval or Integers."
+            )
+        return error
 
     def checked(self) -> "Density":
         """The model, once its law is seen to be a probability distribution across the range."""

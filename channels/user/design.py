@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Bools, Floats
 from channels.calculus.factors import condense
 from channels.calculus.hellinger import squared_hellinger
 from channels.model import Model, Rule, WeightedScores
@@ -64,6 +64,10 @@ class Design(UserModel):
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
         pairs = zip(self.parts, self.split(x), strict=True)
         return sum((part.log_prob(own, theta) for part, own in pairs), np.zeros(1))
+
+    def admits(self, x: Floats) -> Bools:
+        pairs = zip(self.parts, self.split(x), strict=True)
+        return np.all([part.admits(own) for part, own in pairs], axis=0)
 
     def rule(self, theta: Floats) -> Rule:
         nodes, log_weights = product_rule([part.rule(theta) for part in self.parts])

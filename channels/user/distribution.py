@@ -190,33 +190,35 @@ def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> 
 
 def opaque(function: Callable[..., Any], space: Space, shape: tuple[int, ...]) -> Model:
     """The model of any other distribution, through its own log density."""
+    count, d = math.prod(shape), space.dimension
 
-    def observation(index: tuple[int, ...]) -> Density:
-        def log_prob(x: Any, *point: Any) -> Any:
-            if not shape:
-                return foreign.log_density(function(*point), x)
-            xp = namespace(x, *point)
-            logs = foreign.log_density(
-                function(*point), xp.reshape(x, np.shape(x) + (1,) * len(shape))
-            )
-            return xp.broadcast_to(logs, np.shape(x) + shape)[(..., *index)]
+    def pick(values: Any, point: Any) -> Any:
+        """Of values for all observations, those of the one whose number follows θ in `point`."""
+        if not shape:
+            return values
+        xp = namespace(values, *point)
+        leading = np.shape(values)[: -len(shape)]
+        flat = xp.broadcast_to(values, leading + shape).reshape(*leading, count)
+        return flat[..., xp.minimum(point[d], count - 1).astype(int)]
 
-        def outcomes(*point: Any) -> Any:
-            found = foreign.outcomes_of(function(*point))
-            if not shape:
-                return found
-            xp = namespace(*jax.tree.leaves(vars(found)))
-            return type(found)(
-                *(xp.broadcast_to(end, shape)[index] for end in vars(found).values())
-            )
+    def log_prob(x: Any, *point: Any) -> Any:
+        x = namespace(x).reshape(x, np.shape(x) + (1,) * len(shape)) if shape else x
+        return pick(foreign.log_density(function(*point[:d]), x), point)
 
-        return Density(log_prob, space, outcomes, "The distribution's density").checked()
+    def outcomes(*point: Any) -> Any:
+        found = foreign.outcomes_of(function(*point[:d]))
+        return type(found)(pick(found.low, point), pick(found.high, point)) if shape else found
 
-    return (
-        Design([observation(index) for index in np.ndindex(shape)], shape)
-        if shape
-        else observation(())
+    label = "The distribution's density"
+    if not shape:
+        return Density(log_prob, space, outcomes, label).checked()
+    numbered = Space(
+        (*space.names, "observation"), np.r_[space.lower, 0], np.r_[space.upper, count]
     )
+    law = Density(log_prob, numbered, outcomes, label).checked()
+    numbers = Map(lambda *point: [*point, np.arange(count) + 0.5], space, "distribution")
+    index = np.c_[np.tile(np.arange(d), (count, 1)), d + np.arange(count)]
+    return Observations(law, Arguments(numbers, numbered, index), "", shape)
 
 
 @constructor

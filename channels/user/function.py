@@ -10,7 +10,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -22,8 +21,6 @@ from channels.calculus.differences import differentiate
 from channels.calculus.limits import approach, ladder
 from channels.calculus.probes import extent, probes
 from channels.space import Space
-from channels.user.closures import rebuilt
-from channels.user.compiled import Compiled
 
 # Points on which two ways must agree: a prime, so that no array of the user's has this length.
 TRIAL_POINTS = 23
@@ -130,7 +127,7 @@ class Function(ABC):
     def raw(self, theta: Floats, *outcomes: Floats) -> Floats:
         """The values, with NaN where the formula fails."""
         with user_code():
-            return self.evaluate(theta, *outcomes)
+            return self.evaluate(theta.astype(np.result_type(theta, float), copy=False), *outcomes)
 
     def complex_step(
         self, theta: Floats, axes: Sequence[int], *outcomes: Floats
@@ -180,7 +177,7 @@ class Function(ABC):
         """The log size and the sign that values approach at a point where their formula fails."""
         with np.errstate(all="ignore"):
             beside = ladder(self.space, point[None], np.array([ISOLATED]))[0][0]
-            if np.isnan(found := logs(beside)[0]).all():
+            if np.isfinite(point).all() and np.isnan(found := logs(beside)[0]).all():
                 return found[0], found[0]
             fit = approach(logs, self.space, point[None])
             return fit.at(0.0)[0], fit.sign[0]

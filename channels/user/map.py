@@ -25,6 +25,9 @@ from channels.user.function import (
     uses_jax,
 )
 
+# The exponential of a larger parameter, or its square, may overflow.
+OVERFLOWS = 300.0
+
 
 class Map(Function):
     """A function of the parameters. What `read` makes of its result is flattened into a vector."""
@@ -68,14 +71,23 @@ class Map(Function):
     def __call__(self, theta: Floats) -> Floats:
         """The values (n, size), as limits where the formula fails at an isolated point."""
         values = self.raw(theta)
-        for row in np.flatnonzero(np.isnan(values).any(axis=1)):
-            logs, signs = self.limit(
-                theta[row], lambda at: (np.log(np.abs(found := self.raw(at))), np.sign(found))
-            )
-            values[row] = np.where(np.isnan(values[row]), signs * np.exp(logs), values[row])
-            if np.isnan(values[row]).any():
-                raise self.complain(theta[row])
+        if not (failed := np.isnan(values)).any():
+            return values
+        # Far along an infinite range, e^θ / (1 + e^θ) overflows where it has long been at its limit.
+        ends = np.where(theta > 0, self.space.upper, self.space.lower)
+        targets = np.where(np.isinf(ends) & (np.abs(theta) > OVERFLOWS), ends, theta)
+        for point in np.unique(targets[failed.any(axis=1)], axis=0):
+            logs, signs = self.limit(point, self.with_signs)
+            here = failed & (targets == point).all(axis=1)[:, None]
+            with np.errstate(all="ignore"):
+                values[here] = np.broadcast_to(signs * np.exp(logs), values.shape)[here]
+            if np.isnan(values[here]).any():
+                raise self.complain(theta[here.any(axis=1)][0])
         return values
+
+    def with_signs(self, theta: Floats) -> tuple[Floats, Floats]:
+        values = self.raw(theta)
+        return np.log(np.abs(values)), np.sign(values)
 
     def survey(self, width: int = 1) -> tuple[Floats, Floats]:
         """Points throughout the range, as many as are cheap, and the values there."""

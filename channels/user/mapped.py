@@ -97,7 +97,7 @@ class Arguments:
         marker = np.where(on_end.any(axis=1), np.nan, 0)[:, None, None].repeat(len(axes), axis=2)
         if on_end.any():
             scores = np.concatenate([scores, marker], axis=1)
-            log_weights = np.pad(log_weights, ((0, 0), (0, 1)))
+            log_weights = np.pad(log_weights, ((0, 0), (0, 1)), constant_values=-np.inf)
         return WeightedScores(scores, log_weights)
 
 
@@ -128,6 +128,9 @@ class Mapped(UserModel):
 
     def finite_outcomes(self) -> Floats | None:
         return self.inner.finite_outcomes()
+
+    def admits(self, x: Floats) -> Bools:
+        return self.inner.admits(x)
 
     def point_masses(self) -> Floats | None:
         return self.inner.point_masses()

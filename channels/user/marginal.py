@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, frozen
+from channels.arrays import Bools, Floats, frozen
 from channels.calculus.factors import condense
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
 from channels.model import Model, Rule, WeightedScores
 from channels.space import Space
 from channels.user.base import UserModel, constructor, require_model, score_in
+from channels.user.conjugate import normal_marginal
 from channels.user.scalar import Scalar, joined
 from channels.user.weighting import MAX_NODES, Weighting, grouped_draws, normalized
 
 # Log likelihoods must change by less than this when the prior's nodes are doubled.
-CONVERGED = 1e-9
+CONVERGED = 1e-11
+# Or by this, where there can be no more nodes, or rounding is to blame.
+TOLERABLE = 1e-9
 # Outcomes drawn at each point for that comparison, and points at which it is first made.
 SAMPLES, PROBES = 32, 7
 # They come from quantiles of the prior out to these log odds.
@@ -35,14 +38,13 @@ class Marginal(Scalar):
 
     label = "The marginal density"
     # Panels must not chase the ripples that the prior's nodes leave.
-    absolute = CONVERGED
+    absolute = TOLERABLE
 
     def __init__(self, base: Model, axis: int, prior: Weighting, level: int) -> None:
         self.base, self.axis, self.prior, self.level = base, axis, prior, level
         old = base.space
         self.others = [j for j in range(old.dimension) if j != axis]
-        names = tuple(old.names[j] for j in self.others)
-        self.space = Space(names, frozen(old.lower[self.others]), frozen(old.upper[self.others]))
+        self.space = without(old, axis)
         values, log_weights = prior.nodes(level)
         self.values, self.log_weights = values[:, 0], normalized(log_weights)
         self.event_shape, self.listed = base.event_shape, base.finite_outcomes()
@@ -104,21 +106,19 @@ class Marginal(Scalar):
         """How much finer nodes change the log likelihood of typical outcomes, at each point."""
         levels = 1 / (1 + np.exp(np.linspace(-TAIL, TAIL, SAMPLES)))
         quantiles = np.searchsorted(np.cumsum(np.exp(self.log_weights)), levels)
-        x = self.base.draw(self.completed(theta, self.values[quantiles]), 1, 0)
-        x = x.reshape(len(theta), SAMPLES, *self.event_shape)
+        x = self.base.draw(self.completed(theta, self.values[quantiles]), SAMPLES, 0)
+        x = x.reshape(len(theta), SAMPLES**2, *self.event_shape)[:, :: SAMPLES + 1]
         changes = np.abs(self.log_prob(x, theta) - self.finer.log_prob(x, theta))
         return (changes * np.sqrt(levels * (1 - levels))).max(axis=1)
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        coarse = (
-            self.change(theta) > 100 * CONVERGED
-            if self.prior.continuous
-            else np.zeros(len(theta), dtype=bool)
-        )
+        can_refine = self.prior.continuous and len(self.finer.values) <= MAX_NODES
+        changes = self.change(theta) if self.prior.continuous else np.zeros(len(theta))
+        coarse = changes > (CONVERGED if can_refine else TOLERABLE)
         d = len(axes)
         result = WeightedScores(np.zeros((len(theta), d, d)), np.full((len(theta), d), np.nan))
         jobs = [(~coarse, partial((UserModel if self.mixed else Scalar).weighted_scores_in, self))]
-        if coarse.any() and len(self.finer.values) <= MAX_NODES:
+        if can_refine:
             jobs.append((coarse, self.finer.weighted_scores_in))
         for rows, compute in jobs:
             if rows.any():
@@ -180,8 +180,16 @@ class Marginal(Scalar):
         )
         return None if found is None else found.reshape(len(theta), -1)
 
+    def admits(self, x: Floats) -> Bools:
+        return self.base.admits(x)
+
     def point_masses(self) -> Floats | None:
         return self.base.point_masses()
+
+
+def without(space: Space, axis: int) -> Space:
+    names = space.names[:axis] + space.names[axis + 1 :]
+    return Space(names, frozen(np.delete(space.lower, axis)), frozen(np.delete(space.upper, axis)))
 
 
 @constructor
@@ -213,11 +221,14 @@ def marginalize(model: Model, name: str, prior: Any) -> Model:
             f"range [{weighting.ends[0]:g}, {weighting.ends[1]:g}]. Widen the range, or truncate the prior."
         )
 
+    if (normal := normal_marginal(model, axis, weighting, without(space, axis))) is not None:
+        return normal
+
     def change(level: int) -> float:
         marginal = Marginal(model, axis, weighting, level)
         return marginal.change(probes(marginal.space, PROBES)).max()
 
-    if (level := weighting.enough_nodes(change, CONVERGED)) is None:
+    if (level := weighting.enough_nodes(change, TOLERABLE)) is None:
         raise ValueError(
             f"The integral over {name} does not settle with {MAX_NODES} nodes: the likelihood has "
             f"an edge or a kink that moves with {name}, or is far narrower than the prior. Write "

@@ -17,6 +17,9 @@ from channels.user.scalar import Scalar
 
 Result = TypeVar("Result")
 
+# In a smaller table SciPy's checks of its arguments cost nothing that matters.
+LARGE = 4096
+
 # Counts that are sums of a built-in's: its argument, and the argument that counts the terms.
 SUMS: dict[str, tuple[Callable[[], Model], str, str | None]] = {
     "bernoulli": (Bernoulli, "p", None),
@@ -64,7 +67,16 @@ class Standardized(Scalar):
 
         def table(x: Floats, theta: Floats) -> Floats:
             try:
+                if (
+                    x.shape[1] * len(theta) > LARGE
+                    and (logs := self.unchecked(x, theta)) is not None
+                ):
+                    return logs
                 return np.fmax(method(x, *theta.T[..., None]), -np.inf)
+            except IndexError:
+                # Some families take only arguments of one shape.
+                flat = (each.ravel() for each in np.broadcast_arrays(x, *theta.T[..., None]))
+                return np.fmax(method(*flat), -np.inf).reshape(len(theta), -1)
             except OverflowError:
                 # Boost gives up on a whole array for one outcome far in a tail.
                 if len(theta) * x.shape[1] == 1:
@@ -75,6 +87,19 @@ class Standardized(Scalar):
                 return np.hstack([table(half, theta) for half in np.array_split(x, 2, axis=1)])
 
         return in_blocks(table, x, theta)
+
+    def unchecked(self, x: Floats, theta: Floats) -> Floats | None:
+        """For one legal shape, the density that `logpdf` wraps in checks of four times its cost."""
+        if self.discrete or (theta[:, :-2] != theta[0, :-2]).any() or not (theta[:, -1] > 0).all():
+            return None
+        shapes, scale = theta[0, :-2, None], theta[:, -1:]
+        z = (x - theta[:, -2:-1]) / scale
+        low, high = self.family.support(*theta[0, :-2])
+        if not low < z.min() <= z.max() < high:
+            return None
+        return np.fmax(
+            self.family._logpdf(z.ravel(), *shapes).reshape(z.shape) - np.log(scale), -np.inf
+        )
 
     @np.errstate(all="ignore")
     def support(self, theta: Floats) -> Floats:
@@ -144,7 +169,7 @@ class ScipyLaw(Standardized):
             signs = np.array([1, -1])
             scores = signs * scipy.special.expit(-signs * columns["logit"])
             log_weights = scipy.special.log_expit(signs * columns["logit"]) + np.log(columns["n"])
-            return WeightedScores(scores[..., None], log_weights)
+            return condense(WeightedScores(scores[..., None], log_weights))
         if self.name in SUMS and moving == [SUMS[self.name][1]]:
             term, argument, count = SUMS[self.name]
             scores, log_weights = condense(term().weighted_scores(columns[argument]))

@@ -83,7 +83,7 @@ class Multinomial(UserModel):
         """n Σ ∇p ∇pᵀ / p, which holds since the probabilities keep their sum."""
         p = theta[:, list(axes)]
         scores = np.where(p[..., None] > 0, jacobian, np.nan)
-        return WeightedScores(scores, np.where(p > 0, np.log(theta[:, :1]) - np.log(p), 0))
+        return WeightedScores(scores, np.where(p > 0, np.log(theta[:, :1]) - np.log(p), -np.inf))
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
         one = ((np.sqrt(self.shares(a)) - np.sqrt(self.shares(b))) ** 2).sum(axis=1) / 2
