@@ -1,0 +1,55 @@
+"""The posterior under a prior made of atoms."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from capacity.inference.likelihood import Likelihood
+from capacity.inference.limits import position, probabilities
+from capacity.results.atoms import AtomicPrior
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AtomicPosterior(AtomicPrior):
+    """The prior's atoms, weighted by the likelihood."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, prior: AtomicPrior, likelihood: Likelihood) -> Self:
+        space, rows = likelihood.model.space, likelihood.model.finite_inputs
+        places = np.arange(rows) if rows == len(prior.weights) else prior.atoms
+        logs = np.log(prior.weights) + likelihood(space.points(places)[0])
+        logs = np.where(prior.weights > 0, logs, -np.inf)
+        if not np.isfinite(logs.max()):
+            raise ValueError(
+                "No atom of the prior gives the data a finite, positive likelihood. Check the "
+                "data, or use a prior with a density, such as capacity.reference_prior(model)."
+            )
+        return cls(prior.atoms, scipy.special.softmax(logs), prior.resolved, space.names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.atoms, self.weights, self.resolved, self.names)
+
+    def mode(self) -> Any:
+        """The most probable atom."""
+        return self.atoms[self.weights.argmax()]
+
+    def mean(self) -> Any:
+        """The atoms' weighted mean."""
+        held = self.weights > 0
+        return self.weights[held] @ self.atoms[held]
+
+    def interval(self, level: float = 0.95, side: str = "two-sided") -> Any:
+        """Atoms (low, high) between which, inclusive, the probability is at least `level`."""
+        held, levels = self.weights > 0, probabilities(level, side)
+        atoms, weights = self.atoms[held], self.weights[held]
+        return np.quantile(atoms, levels, axis=0, weights=weights, method="inverted_cdf").T
+
+    def marginal(self, name: str) -> "AtomicPosterior":
+        """The posterior of one parameter."""
+        column = self.atoms.reshape(len(self.weights), -1)[:, position(self.names, name)]
+        atoms, index = np.unique(column, return_inverse=True)
+        return AtomicPosterior(atoms, np.bincount(index, self.weights), self.resolved, (name,))

@@ -1,0 +1,127 @@
+"""Coordinates in which a posterior lives on the whole of ℝᵈ, with its peak at the origin."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from capacity.priors.axis import Axis
+from capacity.priors.joint.frame import Frame, from_stretched, to_stretched
+from channels.arrays import Floats
+from channels.space import Space
+
+# A log density or a log likelihood, from points (n, d) to values (n,).
+Height = Callable[[Floats], Floats]
+
+# Nearer to an end than this share of it, θ keeps six digits of its distance, or fewer.
+ROUNDED = 1e-10
+# Squares and products of parameters overflow not far beyond this u.
+FARTHEST = 200.0
+# Beyond the last u that can be computed, a density goes on as it did over this length.
+BASELINE = 2.0
+
+
+@dataclass(frozen=True)
+class ScaledAxis(Axis):
+    """An axis that, on the whole line, is straight within `scale` of its pivot."""
+
+    scale: float = 1.0
+
+    def stretch(self, theta: Any, xp: Any = np) -> Any:
+        if not self.is_line:
+            return super().stretch(theta, xp)
+        most = float(np.finfo(theta.dtype).max) * min(self.scale, 1) / 8
+        return xp.arcsinh(xp.clip(xp.sinh(super().stretch(theta, xp)), -most, most) / self.scale)
+
+    def theta(self, u: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.pivot + self.scale * np.sinh(u) if self.is_line else super().theta(u)
+
+    def log_slope(self, u: Floats) -> Floats:
+        return super().log_slope(u) + (math.log(self.scale) if self.is_line else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """One stretched coordinate for each of the frame's."""
+
+    frame: Frame
+    lines: list[ScaledAxis]
+
+    @classmethod
+    def of(
+        cls,
+        space: Space,
+        first: int = 0,
+        pivot: Floats | None = None,
+        scales: Sequence[float] | Floats | None = None,
+    ) -> Self:
+        """The chart about a point, whose first coordinate depends on parameter `first` alone."""
+        d = space.dimension
+        frame = Frame(space, np.roll(np.arange(d), -first).tolist())
+        centre = [None] * d if pivot is None else frame.to_box(pivot[None])[0][0]
+        lengths = np.ones(d) if scales is None else np.asarray(scales)[frame.order]
+        lines = []
+        for low, high, at, length in zip(
+            frame.box.lower, frame.box.upper, centre, lengths, strict=True
+        ):
+            plain = Axis.of(low, high, at)
+            lines.append(ScaledAxis(plain.lower, plain.upper, plain.pivot, float(length)))
+        return cls(frame, lines)
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The least and the greatest u, (2, d), at which θ is good enough to evaluate a model."""
+        columns, space = [], self.frame.space
+        # On a simplex the last probability is the product of all the distances from 1.
+        share = (ROUNDED / 100) ** (1 / space.dimension) if space.simplex else ROUNDED
+        for line in self.lines:
+            ends = np.array([line.lower, line.upper])
+            gaps = np.minimum(share * abs(ends), abs(ends - line.pivot) / 1000)
+            with np.errstate(all="ignore"):
+                inner = line.stretch(ends + [1, -1] * gaps)
+            usable = np.where(np.isfinite(ends), inner, [-FARTHEST, FARTHEST])
+            columns.append(np.clip(np.clip(usable, *line.reach()), -FARTHEST, FARTHEST))
+        return np.column_stack(columns)
+
+    @property
+    def mirrored(self) -> tuple[bool, ...]:
+        """The coordinates in which a law much wider than the chart has a peak on either side."""
+        return tuple(line.is_line for line in self.lines)
+
+    def points(self, u: Floats) -> Floats:
+        return self.frame.to_space(from_stretched(self.lines, u)[0])[0]
+
+    def coordinates(self, points: Floats) -> Floats:
+        return to_stretched(self.lines, self.frame.to_box(points)[0])
+
+    def pull(self, height: Height, volume: bool = True) -> Height:
+        """A function of θ as one of u; with `volume`, a log density of θ as that of u.
+
+        Columns before the coordinates are passed on. NaN stands for a value that is not known.
+        """
+        d = len(self.lines)
+
+        def inside(u: Floats) -> Floats:
+            box, log_slope = from_stretched(self.lines, u[:, -d:])
+            points, log_shares = self.frame.to_space(box)
+            values = height(np.hstack([u[:, :-d], points]))
+            values = np.where(values < np.inf, values, np.nan)
+            return values + log_slope + log_shares.sum(axis=1) if volume else values
+
+        def pulled(u: Floats) -> Floats:
+            near = u.copy()
+            near[:, -d:] = np.clip(np.nan_to_num(u[:, -d:]), *self.reach)
+            edge, excess = inside(near), u - near
+            values = edge.copy()
+            rows, columns = np.nonzero((excess != 0) & np.isfinite(edge)[:, None])
+            if len(rows):
+                back, beyond = near[rows], excess[rows, columns]
+                back[np.arange(len(rows)), columns] -= BASELINE * np.sign(beyond)
+                np.add.at(values, rows, (edge[rows] - inside(back)) * abs(beyond) / BASELINE)
+            return values
+
+        return pulled

@@ -1,0 +1,138 @@
+"""The posterior of two or three parameters."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from capacity.inference.chart import Chart, Height
+from capacity.inference.limits import position
+from capacity.inference.nested import Nest
+from capacity.inference.peaks import Peaks
+from capacity.inference.scalar import ScalarPosterior
+from capacity.inference.search import highest
+from capacity.priors.joint.block import Block, Integral
+from capacity.priors.joint.frame import from_stretched
+from capacity.priors.joint.prior import JointPrior
+from capacity.priors.joint.product import Product
+from channels.arrays import Floats, count
+
+# The step of a central difference, in conditional standard deviations.
+DIFFERENCE = 1e-4
+# Draws made at once, which bounds the memory.
+DRAWS = 50_000
+# A plot's contours enclose these probabilities, on a grid with this many points each way.
+CONTOURS, GRID = (0.95, 0.68), 161
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointPosterior(JointPrior):
+    """A posterior density with its `marginals`. `peaks` are in the `chart`'s coordinates."""
+
+    chart: Chart
+    peaks: Peaks
+    marginals: tuple[ScalarPosterior, ...]
+
+    @classmethod
+    def from_integrals(
+        cls,
+        height: Height,
+        log_total: float,
+        chart: Chart,
+        peaks: Peaks,
+        marginals: tuple[ScalarPosterior, ...],
+    ) -> Self:
+        frame, d = chart.frame, len(marginals)
+        block = Block(frame.box, height, Integral(True, log_total, marginals[0].error))
+        parts = Product(frame, [list(range(d))], [block])
+        steps = DIFFERENCE / np.linalg.norm(np.linalg.inv(peaks.root), axis=1).max(axis=0)
+        gradient = partial(_differentiate, height, chart, steps)
+        return cls(
+            frame.space, "Posterior", (), parts, height, gradient, log_total, None,
+            chart, peaks, marginals,
+        )  # fmt: skip
+
+    def marginal(self, name: str) -> ScalarPosterior:
+        """The posterior of one parameter, with the others integrated out."""
+        return self.marginals[position(self.space.names, name)]
+
+    def mode(self) -> Floats:
+        """The point of greatest joint density."""
+        return highest(self.chart, self.function, self.peaks.u)
+
+    def mean(self) -> Floats:
+        """Each parameter's mean. It is refused if one of them has none."""
+        return np.array([marginal.mean() for marginal in self.marginals])
+
+    def interval(self, level: float = 0.95, side: str = "two-sided") -> Floats:
+        """Each parameter's marginal interval, as a row (low, high)."""
+        return np.array([marginal.interval(level, side) for marginal in self.marginals])
+
+    @np.errstate(all="ignore")
+    def sample(self, n: int, seed: Any = 0) -> Floats:
+        """n independent draws, (n, d), by inverting each conditional CDF in turn."""
+        n, random, draws = count("n", n), np.random.default_rng(seed), []
+        nest = Nest(self.chart.pull(self.function), self.peaks.heights.max(), self.chart.mirrored)
+        while n:
+            levels = random.random((min(n, DRAWS), self.space.dimension))
+            u = nest.draw(self.peaks.in_one_row(), np.zeros(len(levels), int), levels).u
+            # The last sliver before a cliff may hold no mass, and is drawn from again.
+            draws.append(self.chart.points(u[np.isfinite(u).all(axis=1)]))
+            n -= len(draws[-1])
+        return np.vstack(draws)
+
+    def plot(self, ax: Any = None, names: Any = None, **style: Any) -> Any:
+        """Draw the 68% and 95% regions of highest density, and return the axes.
+
+        With three parameters, `names` chooses two, by default the first two, and draws are shown.
+        """
+        import matplotlib.pyplot as plt
+
+        shown = [position(self.space.names, name) for name in names or self.space.names[:2]]
+        if len(set(shown)) != 2 or len(shown) != 2:
+            raise ValueError(f"names must be two parameters, but is {names!r}.")
+        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        draws, ends = self.sample(4000), self.interval(0.998)[shown]
+        if self.space.dimension > 2:
+            ax.scatter(*draws[:, shown].T, **{"s": 4, "alpha": 0.3, "linewidths": 0} | style)
+        else:
+            shares = np.linspace(0.001, 0.999, GRID // 2)
+            x, y = (
+                np.union1d(np.linspace(*pair, GRID // 2), self.marginals[j].ppf(shares))
+                for j, pair in zip(shown, ends, strict=True)
+            )
+            grid = np.stack(np.meshgrid(x, y), axis=-1)[..., shown]
+            levels = np.quantile(self.logpdf(draws), 1 - np.array(CONTOURS))
+            logs = np.clip(self.logpdf(grid), levels[0] - 10, levels[1] + 10)
+            drawn = ax.contour(x, y, logs, levels, **{"colors": "C0", "linestyles": "-"} | style)
+            ax.clabel(drawn, fmt=dict(zip(levels, map("{:.0%}".format, CONTOURS), strict=True)))
+        ax.set(xlim=ends[0], ylim=ends[1])
+        ax.set_xlabel(self.space.names[shown[0]], parse_math=False, usetex=False)
+        ax.set_ylabel(self.space.names[shown[1]], parse_math=False, usetex=False)
+        return ax
+
+    def _needs_one_parameter(self, call: str) -> ValueError:
+        return ValueError(
+            f"{call} is for one parameter, and this posterior has {self.space.dimension}. "
+            f"Choose one, as in marginal({self.space.names[0]!r}).{call}."
+        )
+
+    def _summary(self) -> list[str]:
+        rows = [(m.space.names[0], *m.ppf([0.5, 0.025, 0.975])) for m in self.marginals]
+        lines = ["{}: median {:.6g}, central 95% from {:.6g} to {:.6g}".format(*r) for r in rows]
+        return [*lines, f"estimated error of probabilities: {self.error:.0e}"]
+
+
+def _differentiate(
+    height: Height, chart: Chart, steps: Floats, points: Floats
+) -> tuple[Floats, Floats]:
+    """The log density and its gradient, by differences on the scale of the posterior's peak."""
+    frame, (n, d) = chart.frame, points.shape
+    moves = np.vstack([np.diag(steps), -np.diag(steps)])
+    box = from_stretched(chart.lines, (chart.coordinates(points)[:, None] + moves).reshape(-1, d))[0]
+    around, log_shares = frame.to_space(box)
+    values = height(np.vstack([points, around]))
+    rises = np.diff((values[n:] + log_shares.sum(axis=1)).reshape(n, 2, d), axis=1)[:, 0]
+    runs = np.diagonal(np.diff(box.reshape(n, 2, d, d), axis=1)[:, 0], axis1=1, axis2=2)
+    return values[:n], frame.gradient(*frame.to_box(points), rises / runs)

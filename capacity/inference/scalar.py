@@ -1,0 +1,113 @@
+"""The posterior of one parameter."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from capacity.inference.chart import Chart
+from capacity.inference.limits import position, probabilities
+from capacity.inference.lines import ROUGH, Lines
+from capacity.inference.search import highest
+from capacity.priors.axis import Axis
+from capacity.priors.line import panels as pieces
+from capacity.priors.line.curve import LogCurve
+from capacity.priors.line.mass import Mass
+from capacity.priors.line.panels import DEGREE, NODES, TO_CHEBYSHEV, TO_POWERS, Piecewise
+from capacity.priors.line.tails import Tail
+from capacity.priors.scalar import ScalarPrior
+from channels.space import Space
+
+# A tail that falls as θ^−(2 + this), or more slowly, is not told from one that has no mean.
+MARGIN = 0.01
+# A density with a smaller power than this at a finite end has a limit there.
+NO_POWER = 1e-4
+TO_HALVES = TO_CHEBYSHEV @ chebyshev.chebvander(np.append(NODES - 1, NODES + 1) / 2, DEGREE).T
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScalarPosterior(ScalarPrior):
+    """A posterior density, which serves as the prior for further data too."""
+
+    @classmethod
+    def from_lines(cls, space: Space, axis: Axis, lines: Lines, title: str, error: float) -> Self:
+        """The density whose log, in the axis's coordinate, one row of panels interpolates."""
+        known = np.flatnonzero(~np.isnan(lines.panels.logs).any(axis=1))
+        panels = lines.panels.pick(np.arange(known[0], known[-1] + 1))
+        logs = panels.logs - lines.log_totals
+        # Panels stay rough only where they hold no mass, and there a chord will do.
+        chords = pieces.place(logs[:, [0, -1]], NODES)
+        logs = np.where(panels.roughness[:, None] < ROUGH, logs, chords)
+        edges = np.append(pieces.place(panels.ends, np.array([-1.0, 0.0])), panels.ends[-1, 1])
+        u = pieces.place(pieces.between(edges), NODES)
+        logs = (logs @ TO_HALVES).reshape(u.shape) - axis.log_slope(u)
+        coefficients = (logs - logs[:, :1]) @ TO_CHEBYSHEV
+        coefficients[np.repeat(~(panels.roughness < ROUGH), 2), 2:] = 0
+        powers = coefficients @ TO_POWERS
+        powers[:, 0] += logs[:, 0]
+        powers[~np.isfinite(logs).all(axis=1)] = [-np.inf] + [0] * DEGREE
+        body = Piecewise(edges, powers.T.copy())
+        tails = _tail(body, edges[1], edges[0]), _tail(body, edges[-2], edges[-1])
+        curve = LogCurve(axis, body, tails, np.full(len(u), error))
+        return cls(space, title, (), curve, Mass.of(curve), True, error)
+
+    def mode(self) -> float:
+        """The θ of greatest density. It is an end of the range where the density is infinite."""
+        axis, ends = self.curve.axis, np.append(self.space.lower, self.space.upper)
+        if (singular := self.logpdf(ends) == np.inf).any():
+            return float(ends[singular][0])
+        u = pieces.place(pieces.between(self._mass("mode").within.edges), NODES).ravel()
+        chart = Chart.of(self.space, 0, np.array([axis.pivot]), [getattr(axis, "scale", 1.0)])
+        with np.errstate(all="ignore"):
+            u = np.clip(u, *chart.reach)
+            start = u[[self.curve(u).argmax()], None]
+        return float(highest(chart, self.log_density, start)[0])
+
+    @np.errstate(all="ignore")
+    def mean(self) -> float:
+        """∫ θ π(θ | data) dθ. It is refused where a tail is too heavy for it to exist."""
+        axis, mass, total = self.curve.axis, self._mass("mean"), 0.0
+        u, log_weights = mass.rule()
+        log_weights += self.curve.in_u(u) - mass.log_total
+        # Where θ overflows, its distance from the pivot is its slope in u.
+        offsets = abs(axis.theta(u) - axis.pivot)
+        log_offsets = np.where(offsets < np.inf, np.log(offsets), axis.log_slope(u))
+        for side, tail, end in zip((0, -1), self.curve.tails, (axis.lower, axis.upper), strict=True):
+            if math.isfinite(end):
+                continue
+            decay, last = -2 - tail.growth(), mass.within.edges[[side]]
+            if not decay > MARGIN + 10 * tail.error * math.isfinite(decay):
+                name = self.space.names[0]
+                raise ValueError(
+                    f"The posterior of {name} has no mean: towards {end:g} its density falls only "
+                    f"as |{name}|^{tail.growth():.3g}. Use the median, ppf(0.5), or interval()."
+                )
+            beyond = self.curve.in_u(last) + axis.log_slope(last) - mass.log_total
+            total += math.copysign(np.exp(beyond[0]) / decay, end)
+        return float(axis.pivot + total + np.sign(u) @ np.exp(log_weights + log_offsets))
+
+    def interval(self, level: float = 0.95, side: str = "two-sided") -> tuple[float, float]:
+        """The ends (low, high) between which the posterior has probability `level`.
+
+        "two-sided" leaves equal tails. For "upper", `high` is the upper limit and `low` is the
+        end of the range; "lower" is the reverse.
+        """
+        low, high = self.ppf(probabilities(level, side))
+        return float(low), float(high)
+
+    def marginal(self, name: str) -> Self:
+        """This posterior itself."""
+        position(self.space.names, name)
+        return self
+
+
+def _tail(body: Piecewise, inner: float, end: float) -> Tail:
+    """The straight continuation of the last panel. Its error is how much that has flattened."""
+    step = (end - inner) / 8
+    logs = body(end - step * np.array([7, 6, 1, 0]))
+    before, slope = np.diff(logs)[::2] / abs(step)
+    if not np.isfinite(slope):
+        return Tail(-math.inf)
+    return Tail(float(slope) * (abs(slope) > NO_POWER), error=float(max(slope - before, 0)))
