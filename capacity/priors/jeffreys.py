@@ -7,7 +7,7 @@ from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from channels.calculus import log_root_det_fisher, log_root_det_fisher_and_gradient
-from channels.calculus.probes import once_per_model
+from channels.calculus.probes import once_per_model, probes
 from channels.model import Model
 
 TITLE = "Jeffreys prior"
@@ -35,5 +35,6 @@ def _jeffreys(model: Model) -> Prior:
     if model.space.dimension == 1:
         return ScalarPrior.of(model.space, log_density, TITLE)
     require_identifiable(model)
-    gradient = partial(log_root_det_fisher_and_gradient, model)
+    is_quick = model.volume_and_gradient(probes(model.space, 1)) is not None
+    gradient = partial(log_root_det_fisher_and_gradient, model) if is_quick else None
     return JointPrior.of(model.space, log_density, TITLE, gradient, model)

@@ -1,7 +1,6 @@
 """A density of parameters that do not separate, and whether it has an integral."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from capacity.priors.joint.frame import axes, from_stretched, to_stretched
+from capacity.priors.joint.gradient import differentiate
 from capacity.priors.joint.nest import ACCURACY, Nest, TooCostly
 from capacity.priors.joint.sampling import Population
 from capacity.priors.line.reader import LogDensity
@@ -22,8 +22,6 @@ AFFORDABLE = 400_000
 CONVERGED = 1e-3
 # The shares of the weight from divergent integrals at which a density is improper, or proper.
 DIVERGENT, CONVERGENT = 0.5, 1e-4
-# Central differences in the stretched coordinate, balanced against a noise of about 1e-11.
-DIFFERENCE = 1e-4
 
 
 class Integral(NamedTuple):
@@ -109,22 +107,6 @@ def integrate(box: Space, nest: Nest) -> Integral | None:
     if error < CONVERGED and values[0] < CONVERGENT and np.isfinite(values[1]):
         return Integral(True, float(values[1]), error)
     return Integral(None, notes=(f"Its integral over {names} does not settle as the box grows.",))
-
-
-def differentiate(
-    box: Space, function: Callable[[Floats], Floats], points: Floats
-) -> tuple[Floats, Floats]:
-    """A function and its gradient, (n, d, ...), by differences inside the box."""
-    (n, d), lines = points.shape, axes(box)
-    u = to_stretched(lines, points)
-    steps = DIFFERENCE * np.exp([a.log_slope(column) for a, column in zip(lines, u.T, strict=True)])
-    # Next to an end that is not zero, a step of that size would be lost in rounding.
-    steps = np.maximum(steps.T, 1e-7 * np.minimum(abs(points), box.upper - box.lower))
-    moves = steps[:, None] * np.eye(d)
-    below, above = (np.clip(points[:, None] + m, box.lower, box.upper) for m in (-moves, moves))
-    values = function(np.vstack([points, below.reshape(-1, d), above.reshape(-1, d)]))
-    rises = np.diff(values[n:].reshape(2, n, d, *values.shape[1:]), axis=0)[0]
-    return values[:n], (rises.T / np.diagonal(above - below, axis1=1, axis2=2).T).T
 
 
 def _along_axes(box: Space, function: LogDensity) -> Integral | None:

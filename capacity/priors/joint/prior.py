@@ -9,8 +9,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from capacity.priors.joint.block import differentiate
 from capacity.priors.joint.frame import Frame
+from capacity.priors.joint.gradient import differentiate
 from capacity.priors.joint.original import Pushforward
 from capacity.priors.joint.product import Product
 from capacity.priors.joint.tracing import traceable

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -67,13 +67,15 @@ class Product:
 
     def log_density(self, points: Floats) -> Floats:
         coordinates, left = self.frame.to_box(points)
-        logs = [factor.log_density(coordinates[:, block]) for block, factor in self._pairs()]
-        return np.sum(logs, axis=0) - np.log(left).sum(axis=1)
+        level, varying = self._split
+        logs = (factor.log_density(coordinates[:, block]) for block, factor in varying)
+        return sum(logs, level - np.log(left).sum(axis=1))
 
     def log_density_and_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         coordinates, left = self.frame.to_box(points)
-        total, slopes = -np.log(left).sum(axis=1), np.empty_like(points)
-        for block, factor in self._pairs():
+        level, varying = self._split
+        total, slopes = level - np.log(left).sum(axis=1), np.zeros_like(points)
+        for block, factor in varying:
             values, slopes[:, block] = factor.log_density_and_gradient(coordinates[:, block])
             total += values
         return total, self.frame.gradient(coordinates, left, slopes)
@@ -83,6 +85,13 @@ class Product:
         for block, factor in self._pairs():
             coordinates[:, block] = factor.sample(n, random).reshape(n, -1)
         return self.frame.to_space(coordinates)[0]
+
+    @cached_property
+    def _split(self) -> tuple[float, Sequence[tuple[list[int], ScalarPrior | Block]]]:
+        """The sum of the flat factors' logs, of which there may be very many, and the others."""
+        flat = [f for f in self.factors if isinstance(f, ScalarPrior) and f.curve.is_constant]
+        level = sum(float(factor.logpdf(factor.curve.axis.pivot)) for factor in flat)
+        return level, [pair for pair in self._pairs() if pair[1] not in flat]
 
     def _pairs(self) -> Sequence[tuple[list[int], ScalarPrior | Block]]:
         return list(zip(self.blocks, self.factors, strict=True))

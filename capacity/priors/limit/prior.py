@@ -20,6 +20,8 @@ TOLERANCE = 1e-6
 # The shape of the posterior moves the prior by a tenth at most, and slowly: few knots serve.
 SHAPE_KNOTS = np.array([-9.0, -4.1, -1.6, 0.1, 1.8, 4.3, 9.0])
 SHAPE_TOLERANCE, MOST_KNOTS = 3e-4, 50
+# Values that differ by no more than the method's own error, as a location family's do, are equal.
+ONE_SHAPE = 1.5e-3
 # Where whole data sets must be drawn, they have this many observations.
 DRAWN = 256
 # They are clear of the boundary layer this many posterior widths from an end.
@@ -73,8 +75,7 @@ def _shape(rate: Rate, seed: int) -> Table | None:
         return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
 
     table = Table.of(rate.axis, batches, knots, SHAPE_TOLERANCE, MOST_KNOTS)
-    # Values that differ by much less than their errors, as a location family's do, are one value.
-    return None if np.ptp(table.values) < SHAPE_TOLERANCE else table
+    return None if np.ptp(table.values) < ONE_SHAPE else table
 
 
 def _flat(points: Floats) -> Floats:

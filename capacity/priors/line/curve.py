@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,11 +60,20 @@ class LogCurve:
     def slope(self, u: Floats) -> Floats:
         """The derivative in u."""
         inner = np.clip(u, *self.body.edges[[0, -1]])
-        slopes = self.body.derivative()(inner)
+        slopes = self._derivative(inner)
         for tail, side in zip(self.tails, (-1, 1), strict=True):
             outer = tail.slope + tail.bend * tail.rate * np.exp(tail.rate * abs(u - inner))
             slopes = np.where(side * (u - inner) > 0, side * outer, slopes)
         return slopes
+
+    @cached_property
+    def _derivative(self) -> Piecewise:
+        return self.body.derivative()
+
+    @property
+    def is_constant(self) -> bool:
+        level = self.body.powers[0]
+        return not (self.body.powers[1:].any() or np.ptp(level) or any(t.slope for t in self.tails))
 
     def in_u(self, u: Floats) -> Floats:
         """The log density of u itself."""

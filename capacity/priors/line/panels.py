@@ -81,7 +81,7 @@ def fit(x: Floats, values: Floats, degree: int) -> tuple[Floats, Floats]:
     basis = chebyshev.chebvander(x, degree)
     ridge = np.diag(RIDGE * (np.arange(degree + 1) / degree) ** 4)
     q, r = np.linalg.qr(np.concatenate([basis, np.tile(ridge, (len(x), 1, 1))], axis=1))
-    level = values.mean(axis=1, keepdims=True)
+    level = values[:, x.shape[1] // 2, None]
     centred = (values - level)[..., None]
     coefficients = np.linalg.solve(r, q[:, : x.shape[1]].mT @ centred)
     residual = abs(basis @ coefficients - centred).max(axis=(1, 2))
