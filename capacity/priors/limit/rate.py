@@ -6,7 +6,7 @@ is (k·c)^(−1/α), and f_k is c^(1/α) times a factor that only the posterior'
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,14 @@ SAME_EXPONENT = 0.05
 MAX_ITERATIONS = 30
 
 
+class End(NamedTuple):
+    """An end at which the rate has a limit: the `nearest` θ that is read, its `step` and `slope`."""
+
+    nearest: float
+    step: float = 0.0
+    slope: float = 0.0
+
+
 @dataclass(frozen=True)
 class Rate:
     """The leading term of a model's Hellinger distance."""
@@ -41,9 +49,7 @@ class Rate:
     axis: Axis
     regular: bool
     exponent: float
-    # At each end where the rate has a limit: the step next to it, and the nearest θ that is read.
-    end_steps: tuple[float, float] = (0.0, 0.0)
-    nearest: tuple[float, float] = (-math.inf, math.inf)
+    ends: tuple[End, End] = (End(-math.inf), End(math.inf))
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -79,16 +85,16 @@ class Rate:
             np.array([self.axis.lower, self.axis.upper]),
             self.axis.theta(self.axis.limits(5)),
         )
-        steps, nearest = [0.0, 0.0], [-math.inf, math.inf]
+        found = list(self.ends)
         for side in np.flatnonzero(np.isfinite(ends)):
             step = self.step(near[[side]])[0]
             theta = ends[side] + (1 - 2 * side) * step * np.array([5, 50, 500])
             if self.model.space.contains(theta[:, None]).all() and np.ptp(theta) < np.ptp(near) / 2:
                 distances = self.distance(theta, step.repeat(3))
-                inner, outer = abs(np.diff(np.log(distances))) / self.exponent
-                if inner < 1e-4 + outer / 5 < 1e-2:
-                    steps[side], nearest[side] = step.item(), theta[0]
-        return replace(self, end_steps=(steps[0], steps[1]), nearest=(nearest[0], nearest[1]))
+                inner, outer = np.diff(np.log(distances)) / self.exponent
+                if abs(inner) < 1e-4 + abs(outer) / 5 < 1e-2:
+                    found[side] = End(theta[0], step.item(), inner / (theta[1] - theta[0]))
+        return replace(self, ends=(found[0], found[1]))
 
     def distance(self, theta: Floats, step: Floats) -> Floats:
         """−log(1 − H²) across a step centred on θ. It adds over observations."""
@@ -103,7 +109,9 @@ class Rate:
         # A range of few floats cannot afford a small share.
         share = np.maximum(ROOM * fineness, np.minimum(4 * FEWEST_GRAINS * grain / width, 0.25))
         longest = share * np.exp(self.axis.log_slope(self.axis.stretch(theta)))
-        longest = np.maximum(longest, np.where(theta < self.axis.pivot, *self.end_steps))
+        longest = np.maximum(
+            longest, np.where(theta < self.axis.pivot, *(end.step for end in self.ends))
+        )
         wanted, step, distance = longest / ROOM, np.empty_like(theta), np.empty_like(theta)
         active = np.arange(len(theta))
         for _ in range(MAX_ITERATIONS):
@@ -121,7 +129,11 @@ class Rate:
 
     def log_rate(self, points: Floats, fineness: float = FINENESS) -> Floats:
         """log c(θ)^(1/α), up to a constant."""
-        theta = np.clip(points[:, 0], *self.nearest)
+        lower, upper = self.ends
+        theta = np.clip(points[:, 0], lower.nearest, upper.nearest)
+        beyond = (points[:, 0] - theta) * np.where(
+            theta < self.axis.pivot, lower.slope, upper.slope
+        )
         step, distance = self.step(theta, fineness)
         # Where floating point has no step short enough, the distance is not near its limit.
         distance[distance ** (1 / self.exponent) > COARSEST] = np.nan
@@ -130,4 +142,4 @@ class Rate:
         if not self.regular:
             # Richardson's step from k to k/2^α removes the h² that the smooth part adds.
             distance = distance - self.distance(theta, 2 * step) / 4
-        return np.log(distance) / self.exponent - np.log(step)
+        return np.log(distance) / self.exponent - np.log(step) + beyond
