@@ -87,7 +87,7 @@ class Model(ABC):
 
     def admits(self, x: Floats) -> Bools:
         """Which outcomes are of the right kind, whatever θ is, (n, m): 2.5 is not a count."""
-        return np.isfinite(x).reshape(*x.shape[:2], -1).all(axis=2)
+        return np.isfinite(x.sum(axis=tuple(range(2, x.ndim))))
 
     def point_masses(self) -> Floats | None:
         """For an outcome with `breaks`, the values that have a probability, not a density."""

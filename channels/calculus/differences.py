@@ -173,7 +173,7 @@ class _Search:
                 # A central stencil next to an end has a ladder of its own.
                 if side or level:
                     step = (first if side else inner) / STRIDE**level
-                    self.attempt(live & self.unfinished().any(axis=1)[:, None], step, side)
+                    self.attempt(live & self.unfinished().any(axis=1, keepdims=True), step, side)
             # Where a smaller step did not help, rounding has taken over; or all is flat.
             stuck = (self.found() & (self.error > before / 2) & (level > 0)) | (self.slope == 0)
             live &= self.unfinished() & ~stuck & ~(self.flat & (level > 2))

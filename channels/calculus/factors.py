@@ -123,10 +123,10 @@ def _products(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
 
 def _inverse(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
     identity = np.eye(factor.shape[1])
-    singular = ~(np.diagonal(factor, axis1=1, axis2=2) > 0).all(axis=1)[:, None, None]
+    singular = ~(np.diagonal(factor, axis1=1, axis2=2).min(axis=1) > 0)[:, None, None]
     inverse = np.linalg.inv(np.where(singular, identity, factor)).swapaxes(1, 2)
     logs, signs = _products(inverse, -log_scales)
-    undefined = np.isnan(factor).any(axis=(1, 2))[:, None]
+    undefined = np.isnan(factor.sum(axis=(1, 2)))[:, None]
     return np.where(undefined, np.nan, np.where(singular[:, 0], np.inf, logs)), signs
 
 
@@ -175,9 +175,9 @@ def _end(model: Model, read: Reading, end: float) -> Approach | None:
 
 def _is_plain(model: Model, points: Floats) -> Bools:
     """Which points on ends merely cut the range short: the formulas run smoothly up to them."""
-    plain = np.isfinite(points).all(axis=1)
+    plain = np.isfinite(points.sum(axis=1))
     if plain.any():
-        beside = ladder(model.space, points[plain], PLAIN_STEP * np.arange(4))[0]
+        beside = ladder(model.space, points[plain], np.linspace(0, 3 * PLAIN_STEP, 4))[0]
         logs = _direct(model, _determinant, beside.reshape(-1, points.shape[1]))[0].reshape(-1, 4)
         plain[plain] = np.abs(np.diff(logs, 3)[:, 0]) < CLEAN
     return plain

@@ -43,7 +43,7 @@ def sums(width: float) -> Sums:
 
 def exact(widths: Floats) -> Floats:
     """Widths are powers of two, but past 2⁵³ the difference of two ends is rounded."""
-    return 2 ** np.round(np.log2(widths))
+    return np.exp2(np.round(np.log2(widths)))
 
 
 class Lattice:

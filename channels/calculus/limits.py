@@ -45,7 +45,7 @@ class Approach(NamedTuple):
         smooth = np.polynomial.polynomial.polyval(
             ratio, np.moveaxis(self.polynomial, -1, 0), tensor=False
         )
-        return smooth + np.where(self.power == 0, 0, self.power * np.log(ratio))
+        return np.add(smooth, np.where(self.power == 0, 0, self.power * np.log(ratio)))
 
 
 def ladder(space: Space, points: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +98,7 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
             logs, signs = np.full((2, *real.shape, found[0].shape[1]), np.nan)
         logs[chosen], signs[chosen] = found
         # Where float64 has given out, further rungs would be as slow as they are useless.
-        going = ~np.isnan(logs[:, start + FLIGHT - 1]).all(axis=1)
+        going[:] = ~np.isnan(logs[:, start + FLIGHT - 1]).all(axis=1)
     logs, signs = logs.swapaxes(1, 2), signs.swapaxes(1, 2)
     # Once the formula has broken down, whatever it gives further in is an accident.
     finite = np.isfinite(logs)

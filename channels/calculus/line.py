@@ -49,7 +49,7 @@ def lobatto() -> Lobatto:
     coefficients = np.linalg.inv(legendre.legvander(nodes, NODES - 1))
     partial = legendre.legval(nodes, legendre.legint(coefficients, lbnd=-1)).T / 2
     derivative = 2 * legendre.legval(nodes, legendre.legder(coefficients)).T
-    return Lobatto((nodes + 1) / 2, partial, derivative, coefficients[-3:])
+    return Lobatto((nodes + 1) / 2, partial, derivative, coefficients[-3:].astype(float))
 
 
 def segments(breaks: Floats) -> Bools:

@@ -55,7 +55,8 @@ class Quadrature:
     ) -> None:
         self.integrand, self.breaks, self.count = integrand, breaks, len(breaks)
         whole = np.ceil(breaks[:, 0]) <= np.floor(breaks[:, -1])
-        if not (occupied := whole if discrete else segments(breaks).any(axis=1)).all():
+        occupied = whole if discrete else np.count_nonzero(segments(breaks), axis=1) > 0
+        if not occupied.all():
             # A point with nothing to integrate over gets a stand-in range, without mass.
             breaks = np.where(occupied[:, None], breaks, np.arange(breaks.shape[1]))
             integrand = partial(only_where, occupied, integrand)
@@ -146,10 +147,10 @@ class Quadrature:
     @cached_property
     def error(self) -> Floats:
         """A generous estimate of the total's absolute error."""
-        return np.bincount(self.owner, np.exp(self.panels.log_error), self.count)
+        return np.bincount(self.owner, np.exp(self.panels.log_error), self.count).astype(float)
 
     def _packed(self, owner: Ints, nodes: Floats, log_weights: Floats) -> Rule:
-        """Rows side by side. Nodes without weight are moved to where the density is well behaved."""
+        """Rows side by side. Weightless nodes are moved to where the density is well behaved."""
         log_weights = pack(owner, self.count, log_weights, -np.inf)
         return Rule(
             np.where(log_weights > -np.inf, pack(owner, self.count, nodes, 0), self._safe),
@@ -236,7 +237,7 @@ def invert(knots: Floats, logits: Floats, discrete: bool) -> Floats:
     x, steps, logs = knots[np.lexsort((-knots[:, 1], knots[:, 0]))].T
     level = np.clip(np.cumsum(steps), LAST_QUANTILE, 1 - LAST_QUANTILE)
     rises = np.diff(np.maximum.accumulate(level), prepend=0) > LAST_QUANTILE
-    rises[max(rises.argmax() - 1, 0)] = True
+    rises[max(int(rises.argmax()) - 1, 0)] = True
     rises &= ~np.isnan(logs)
     x, level, logs = x[rises], level[rises], logs[rises]
     odds = scipy.special.logit(level)

@@ -23,9 +23,14 @@ LOG_LIGHT = np.log(1e-6)
 class Censored(UserModel):
     """min(max(x, lower), upper): the base's law between the thresholds, and a mass on each."""
 
+    base: Model
+    lower: float
+    upper: float
+
     def __init__(self, base: Model, lower: float, upper: float) -> None:
         if isinstance(base, Censored):
-            base, lower, upper = base.base, *np.clip([base.lower, base.upper], lower, upper)
+            lower, upper = (min(max(end, lower), upper) for end in (base.lower, base.upper))
+            base = base.base
         self.base, self.space, self.lower, self.upper = base, base.space, lower, upper
         self.discrete = base.breaks(probes(base.space, 1)) is None
         self.listed = base.finite_outcomes()
@@ -95,7 +100,8 @@ class Censored(UserModel):
             if not (fine := np.abs(total := log_sum(logs)) <= NORMALIZED).all():
                 raise ValueError(
                     f"The law of {self!r} cannot be resolved in float64 at "
-                    f"{self.space.describe(block[~fine][0])}. Rescale the outcome, or narrow the range."
+                    f"{self.space.describe(block[~fine][0])}. Rescale the outcome, or narrow "
+                    "the range."
                 )
             nodes, log_weights = as_rule(inner)
             nodes = np.hstack([nodes, np.tile(self.masses, (len(block), 1))])

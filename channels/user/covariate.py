@@ -47,10 +47,11 @@ class WithCovariate(UserModel):
         self.example, self.space, self.q = stacked.example, stacked.example.space, values.shape[1]
         if self.example.finite_inputs is not None:
             raise ValueError(
-                "A matrix cannot take a covariate. Put the matrices side by side, each times its probability."
+                "A matrix cannot take a covariate. Put the matrices side by side, each times "
+                "its probability."
             )
         self.event_shape = (self.q + math.prod(self.example.event_shape),)
-        lists = [stacked.model_at(*value).finite_outcomes() for value in self.typical]
+        lists: list[Any] = [stacked.model_at(*value).finite_outcomes() for value in self.typical]
         self.listed = lists[0] if all(np.array_equal(each, lists[0]) for each in lists) else None
         # A few values are built singly, which leaves nothing to confirm.
         few = len(values) <= len(QUANTILES)
@@ -179,7 +180,7 @@ class WithCovariate(UserModel):
         ]
         scores, log_weights = joined([Rule(*each) for each in found])
         if self.law.continuous:
-            # Isolated values have no weight, and a probability that has rounded to 1 no information.
+            # Isolated values have no weight, and a probability rounded to 1 no information.
             undefined = ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)
             scores[undefined], log_weights[undefined] = 0, -np.inf
         shape = (len(theta), values.shape[1], -1)

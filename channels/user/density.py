@@ -1,7 +1,7 @@
 """Models given by a log density."""
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,11 @@ class Density(Scalar):
 
     def list_outcomes(self, function: Any, outcomes: Any) -> Any:
         """Keep a list of values. Those that are not numbers go by their position in it."""
-        if isinstance(outcomes, str | Mapping) or not np.iterable(outcomes) or not len(outcomes):
+        if (
+            isinstance(outcomes, str | Mapping)
+            or not isinstance(outcomes, Sized)
+            or not len(outcomes)
+        ):
             raise TypeError(
                 "outcomes must be Interval(a, b), Integers(a, b), a list of values, or a function "
                 f"of the parameters that returns one of them, but is {outcomes!r}."
@@ -104,9 +108,8 @@ class Density(Scalar):
     def trial_outcomes(self, points: Floats) -> Floats:
         low, high = self.support(points).T[..., None]
         if not (low <= high).all():
-            raise ValueError(
-                f"The ends of outcomes are reversed at {self.space.describe(points[(low > high).argmax()])}."
-            )
+            where = self.space.describe(points[(low > high).argmax()])
+            raise ValueError(f"The ends of outcomes are reversed at {where}. Swap them.")
         span = np.minimum(high - low, 9)
         start = np.where(np.isfinite(low), low, np.minimum(high - span, -span / 2))
         samples = start + span * TRIAL_SHARES

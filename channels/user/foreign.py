@@ -87,9 +87,8 @@ def is_standard(family: Any) -> bool:
     """Whether this is one of scipy.stats' own families, which only numbers parameterize."""
     if not isinstance(family, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
         return False
-    return type(getattr(scipy.stats, family.name, None)) is type(family) and (
-        family.name != "poisson_binom"
-    )
+    name = vars(family)["name"]
+    return type(getattr(scipy.stats, name, None)) is type(family) and name != "poisson_binom"
 
 
 def argument_names(family: Any) -> list[str]:
@@ -113,7 +112,8 @@ def describe(distribution: Any) -> Described | None:
     table = {"numpyro": NUMPYRO, "scipy": SCIPY}.get(library(distribution), {})
     if type(distribution).__name__ in table:
         name, *values = table[type(distribution).__name__](distribution)
-    elif is_standard(family := getattr(distribution, "dist", None)):
+    elif is_standard(getattr(distribution, "dist", None)):
+        family = distribution.dist
         names = argument_names(family)
         given = {"loc": 0, "scale": 1} | dict(zip(names, distribution.args, strict=False))
         name, values = family.name, [(given | distribution.kwds)[key] for key in names]

@@ -104,7 +104,7 @@ def same(values: Any, reference: Floats) -> bool:
 def trial_points(space: Space) -> Floats:
     """Probes, and the round values at which formulas tend to have a special case."""
     points = probes(space, TRIAL_POINTS)
-    for row, special in enumerate((space.lower, space.upper, 0.0, 1.0), start=1):
+    for row, special in enumerate(np.broadcast_arrays(space.lower, space.upper, 0, 1), start=1):
         usable = np.isfinite(special) & (space.lower <= special) & (special <= space.upper)
         points[-row] = np.where(usable & (not space.simplex), special, points[-row])
     return points

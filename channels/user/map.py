@@ -73,7 +73,7 @@ class Map(Function):
         values = self.raw(theta)
         if not (failed := np.isnan(values)).any():
             return values
-        # Far along an infinite range, e^θ / (1 + e^θ) overflows where it has long been at its limit.
+        # Far along an infinite range, e^θ / (1 + e^θ) overflows long after it reached its limit.
         ends = np.where(theta > 0, self.space.upper, self.space.lower)
         targets = np.where(np.isinf(ends) & (np.abs(theta) > OVERFLOWS), ends, theta)
         for point in np.unique(targets[failed.any(axis=1)], axis=0):

@@ -1,6 +1,6 @@
 """Integrating a nuisance parameter out of the likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -117,7 +117,8 @@ class Marginal(Scalar):
         coarse = changes > (CONVERGED if can_refine else TOLERABLE)
         d = len(axes)
         result = WeightedScores(np.zeros((len(theta), d, d)), np.full((len(theta), d), np.nan))
-        jobs = [(~coarse, partial((UserModel if self.mixed else Scalar).weighted_scores_in, self))]
+        own = partial((UserModel if self.mixed else Scalar).weighted_scores_in, self)
+        jobs: list[tuple[Bools, Callable[..., WeightedScores]]] = [(~coarse, own)]
         if can_refine:
             jobs.append((coarse, self.finer.weighted_scores_in))
         for rows, compute in jobs:
@@ -194,7 +195,7 @@ def without(space: Space, axis: int) -> Space:
 
 @constructor
 def marginalize(model: Model, name: str, prior: Any) -> Model:
-    """The model p(x | θ) = ∫ p(x | θ, ν) π(ν) dν, with the parameter ν called `name` integrated out.
+    """The model p(x | θ) = ∫ p(x | θ, ν) π(ν) dν, with the parameter ν = `name` integrated out.
 
     `prior` is a distribution of scipy.stats or NumPyro, a proper prior of ours, or a table of
     values. It is restricted to ν's range. Each repeat of the experiment has a fresh ν.
@@ -218,7 +219,8 @@ def marginalize(model: Model, name: str, prior: Any) -> Model:
     if weighting.vector or inside < 1 - OUTSIDE:
         raise ValueError(
             f"prior must be a distribution of {name}, but has only {inside:.3g} of its mass in the "
-            f"range [{weighting.ends[0]:g}, {weighting.ends[1]:g}]. Widen the range, or truncate the prior."
+            f"range [{weighting.ends[0]:g}, {weighting.ends[1]:g}]. Widen the range, or truncate "
+            "the prior."
         )
 
     if (normal := normal_marginal(model, axis, weighting, without(space, axis))) is not None:

@@ -117,7 +117,7 @@ class ScipyLaw(Standardized):
         self.kinked = False
 
     def legal(self, theta: Floats) -> Bools:
-        return ~np.isnan(self.support(theta)).any(axis=1)
+        return ~np.isnan(self.support(theta).min(axis=1))
 
     def study(self, theta: Floats) -> None:
         """Learn from the arguments that a model will use whether the density has kinks."""

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy
@@ -56,12 +57,12 @@ class Multinomial(UserModel):
         return np.where(possible, log_factorial(trials + 1) + cells.sum(axis=-1), -np.inf)
 
     def rule(self, theta: Floats) -> Rule:
-        lists = [self.outcomes(trials) for trials in np.unique(theta[:, 0])]
+        lists: list[Any] = [self.outcomes(trials) for trials in np.unique(theta[:, 0])]
         if any(each is None for each in lists):
             raise ValueError(
-                f"{theta[:, 0].max():g} trials in {self.cells} cells have too many outcomes to list."
+                f"{theta[:, 0].max():g} trials in {self.cells} cells have too many outcomes."
             )
-        nodes = np.concatenate(lists)[None]  # type: ignore[arg-type]
+        nodes = np.concatenate(lists)[None]
         return Rule(nodes.repeat(len(theta), axis=0), self.log_prob(nodes, theta))
 
     @np.errstate(all="ignore")
@@ -100,7 +101,7 @@ class Dirichlet(UserModel):
         self.to_sticks = np.stack([np.eye(cells), np.tri(cells, k=-1).T], axis=1)[:-1]
 
     def legal(self, theta: Floats) -> Bools:
-        return (theta > 0).all(axis=1)
+        return theta.min(axis=1) > 0
 
     def sticks(self, theta: Floats) -> Floats:
         """The beta variables' arguments, (n, cells − 1, 4)."""
@@ -164,7 +165,7 @@ class Gaussian(UserModel):
     def roots(self, theta: Floats) -> Floats:
         """Cholesky factors; NaN where there is none."""
         try:
-            return np.linalg.cholesky(self.covariances(theta))
+            return np.linalg.cholesky(self.covariances(theta)).astype(float, copy=False)
         except np.linalg.LinAlgError:
             if len(theta) == 1:
                 return np.full((1, self.size, self.size), np.nan)
