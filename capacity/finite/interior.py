@@ -78,7 +78,8 @@ def _idle(before: Point, after: Point, gap: float, met: bool) -> Bools:
     # A step shrinks p·z. On the support it is the slack that gives way, and off it the weight.
     steadiness = (after.slack / before.slack) / (after.weights / before.weights)
     if met:
-        return (after.slack > SURELY_IDLE * gap) & (steadiness > 1 / STEADIER)
+        unneeded = (steadiness > 1 / STEADIER) | (after.slack > IDLE * after.weights)
+        return (after.slack > SURELY_IDLE * gap) & unneeded
     return (after.slack > IDLE * gap) & (steadiness > STEADIER)
 
 

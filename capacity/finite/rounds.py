@@ -30,16 +30,17 @@ def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: floa
     problem = whole = record.whole
     if not (warm and trial.gap < WARM_GAP):
         problem, trial = screen(whole, trial, record, drop)
-    if drop and (record.met(trial) or in_play(trial).mean() < 1 - WORTH_LEAVING):
+    if drop and in_play(trial).mean() < 1 - WORTH_LEAVING:
         problem, trial = narrow(problem, trial, in_play(trial))
-    returns, cautious = np.full(len(whole.rows), 0 if drop else RETURNS), False
+    returns, cautious = np.zeros(len(whole.rows), dtype=int), False
     while True:
+        pinned = returns >= RETURNS
+        if drop and record.met(trial):
+            problem, trial = narrow(problem, trial, in_play(trial) | pinned[problem.rows])
         if most_rank and not (cautious or record.met(trial)):
             form = compress(problem.form, trial.mixture, record.wanted(trial.lower), most_rank)
             problem, most_rank = replace(problem, form=form), most_rank * (form is not problem.form)
-        problem, solved = descend(
-            problem, trial, record, returns >= RETURNS if drop else None, cautious
-        )
+        problem, solved = descend(problem, trial, record, pinned if drop else None, cautious)
         trial = _widen(record, problem, solved)
         record.check(priced := trial if record.met(trial) else whole.reprice(trial))
         if record.met(priced) or record.spent or at_rounding(trial):
