@@ -1,0 +1,148 @@
+"""From a mean model with many parameters to a Solution, by a search with no guarantee."""
+
+import math
+
+import numpy as np
+
+from capacity.finite import one_blas_thread
+from capacity.progress import progress
+from capacity.request import Request
+from capacity.results.atoms import AtomicPrior
+from capacity.results.solution import Errors, History, Solution
+from capacity.sampled.bounds import lower_margin, upper_margins
+from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
+from capacity.sampled.redundancy import Resampled
+from capacity.sampled.solving import delivered
+from capacity.sampled.swarm import Swarm, candidates, farthest, feasible, filled, improved, merged
+from channels.arrays import Floats, frozen
+from channels.model import Model
+from channels.regions.cube import Cube
+from channels.routes.channel import too_large
+from channels.sampled.direct import redundancy_at
+from channels.sampled.estimates import Estimate, information
+from channels.sampled.likelihoods import whitened_means
+from channels.sampled.sampler import Sampler
+from channels.sampled.tiles import Tile
+
+SEARCH_TOL = 0.01
+# Atoms in the first round, and the most. Each round has twice as many as the last, or as many.
+FIRST_ATOMS, MOST_ATOMS = 128, 4096
+# A round has room enough if no more than this share of its atoms end up distinct and at work.
+ROOMY = 0.75
+MOST_ROUNDS = 8
+# The most entries in the Jacobians of one step: 1 GB.
+MAX_SLOPES = 2**27
+# If this many atoms can all be this far apart, in units of the noise, more would be needed.
+APART = 4.0
+# Atoms under this share of an even weight are left out of the result.
+SLIGHT = 0.002
+# Ascent steps in the hunt for the largest redundancy, and the points that are then measured.
+ASCENT, ROUGH, FINALISTS = 30, 512, 8
+
+
+def search(request: Request) -> Solution:
+    """Maximize the information over the places and weights of atoms, for Gaussian noise.
+
+    The estimate is the information of the returned prior, from fresh samples. `upper` is the
+    largest redundancy that was found.
+    """
+    model, tol = request.model, request.tol or SEARCH_TOL
+    generator, surface = np.random.default_rng(request.seed), Surface(request)
+    require_mean(model)
+    with one_blas_thread, np.errstate(under="ignore"):
+        swarm, size = first_swarm(surface, generator)
+        lowers, rounds = [0.0], request.max_iter or MOST_ROUNDS
+        for _ in progress(range(rounds), "Moving atoms"):
+            swarm = improved(surface, swarm, size, generator)
+            atoms, log_weights = merged(swarm, SLIGHT)
+            weights = np.exp(feasible(surface, atoms, log_weights, 0 * swarm.multipliers)[0])
+            lowers.append(measured(request, atoms, weights, tol / 4, generator).value)
+            settled = len(weights) <= ROOMY * size or lowers[-1] - lowers[-2] < tol
+            if settled or size == MOST_ATOMS:
+                break
+            size *= 2
+        found = measured(request, atoms, weights, tol, generator)
+        highest, margin = largest_redundancy(surface, swarm, atoms, weights, generator)
+
+    lower, upper = max(found.value - lower_margin(found), 0), max(highest + margin, found.value)
+    unsolved = max(highest - found.value, 0)
+    theta = Cube(model.space).reported(atoms.places)
+    order = np.lexsort(theta.T[::-1])
+    prior = AtomicPrior(theta[order], weights[order], resolved=False)
+    solution = Solution(
+        lower=lower,
+        upper=upper,
+        estimate=found.value,
+        standard_error=found.standard_error,
+        prior=prior,
+        guarantee="search",
+        converged=settled and found.standard_error <= tol,
+        history=History(frozen([*lowers[1:-1], lower]), frozen([np.inf] * (len(lowers) - 2) + [upper])),
+        errors=Errors(unsolved, sampling=upper - lower - unsolved),
+        route="search",
+        redundancy=Resampled(model, request.k, prior),
+        k=request.k,
+        model=model,
+        multipliers=tuple(swarm.multipliers.tolist()),
+    )
+    remedy = "Lower k or narrow the ranges" if size == MOST_ATOMS else "Raise max_iter"
+    return delivered(solution, tol, f"more atoms than {len(weights)} would still gain. {remedy}")
+
+
+def require_mean(model: Model) -> None:
+    middle = Cube(model.space).backward(np.full((1, model.space.dimension), np.euler_gamma))
+    if whitened_means(model, middle) is None:
+        raise ValueError(
+            f"{model!r} has {model.space.dimension} parameters. Past three, solve takes only a mean "
+            "under fixed Gaussian noise, as from_mean builds. Fix some parameters, or use "
+            "jeffreys_prior or reference_prior, which take any number."
+        )
+
+
+def first_swarm(surface: Surface, generator: np.random.Generator) -> tuple[Swarm, int]:
+    """Atoms spread as far apart as can be, and enough of them that some are confused."""
+    pool = candidates(surface, np.empty(0), 2 * FIRST_ATOMS, generator)
+    size, priced = FIRST_ATOMS, bool(surface.request.constraints)
+    while True:
+        if size * pool.places.shape[1] * pool.means.shape[1] > MAX_SLOPES or size > MOST_ATOMS:
+            raise too_large(f"the data tell more than {size // 2} of its predictions apart")
+        pool = candidates(surface, np.empty(0), 4 * size, generator)
+        n = len(pool.places)
+        picked, gap = farthest(pool.means, np.full(n, np.inf), size, np.zeros(n))
+        if gap < APART or priced:
+            break
+        size *= 2
+    extremes = np.append(pool.spending.argmin(axis=0), pool.spending.argmax(axis=0))
+    atoms = pool.take(np.append(extremes, picked)[:size])
+    log_weights, tilt = feasible(surface, atoms, np.zeros(size), np.zeros(pool.spending.shape[1]))
+    return Swarm(atoms, log_weights, tilt), size
+
+
+def measured(
+    request: Request, atoms: Particles, weights: Floats, tol: float, generator: np.random.Generator
+) -> Estimate:
+    theta = Cube(request.model.space).backward(atoms.places)
+    tiles = [Tile(everything := np.arange(len(theta)), everything)]
+    return information(Sampler(request.model, request.k, theta, tiles, tol, generator), weights)
+
+
+def largest_redundancy(
+    surface: Surface, swarm: Swarm, atoms: Particles, weights: Floats, generator: np.random.Generator
+) -> tuple[float, float]:
+    """The highest that points climb, from the atoms and the gaps, less charges; and its margin."""
+    request, size, prices = surface.request, len(swarm.log_weights), swarm.multipliers
+    probes = filled(surface, swarm, max(size, 2 ** math.ceil(math.log2(2 * len(weights)))), generator).atoms
+    # Weightless copies keep the shapes that are already compiled.
+    means = atoms.means.take(np.arange(size), axis=0, mode="clip")
+    log_weights = np.append(np.log(weights), np.full(size - len(weights), -np.inf))
+    for length in np.geomspace(1, 0.2, ASCENT):
+        slopes = redundancy_and_slope(probes.means, means, log_weights, generator)[1]
+        probes = surface.climb(probes, length * slopes, length * prices)
+    cube = Cube(request.model.space)
+    theta, charges = cube.backward(probes.places), probes.spending @ prices
+    prior = request.model, request.k, cube.backward(atoms.places), weights
+    rough = redundancy_at(*prior, theta, generator, ROUGH)[0] - charges
+    best = np.argsort(-rough)[:FINALISTS]
+    values, errors = redundancy_at(*prior, theta[best], generator)
+    top = (values - charges[best]).argmax()
+    return float((values - charges[best])[top]), float(upper_margins(errors, np.inf)[top])
