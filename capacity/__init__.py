@@ -6,7 +6,7 @@ from typing import Any
 _HOMES = {
     "solve": "capacity.solving",
     "blahut_arimoto": "capacity.solving",
-    "capacity_cost_curve": "capacity.solving",
+    "capacity_cost_curve": "capacity.tradeoff",
     "solve_batch": "capacity.finite",
     "AtMost": "capacity.constraints",
     "Equal": "capacity.constraints",

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from capacity.constraints import Constraint
-from capacity.continuous.conclusion import Redundancy
 from capacity.finite import solve_matrix
+from capacity.finite.rows import RowRedundancy
+from capacity.information.mutual import redundancy
 from capacity.pricing import cost_values
+from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import NotConverged, Solution
-from channels.arrays import Floats
-from channels.discretization import Discretized
+from channels.arrays import Floats, Ints, frozen
+from channels.discretization import Discretized, discretize
 from channels.forms import Dense
-from channels.routes.choice import find_route
+from channels.user.matrix import MatrixModel
 
 # The share of even weights that a warm start mixes in.
 FRESH = 0.01
@@ -45,7 +47,13 @@ def solve_discretized(
     return on_inputs(channel, partial(solve_matrix, constraints=priced, **options))
 
 
-def per_input(constraint: Constraint, rows: Any) -> Any:
+def solve_rows(request: Request) -> Solution:
+    """A model with finitely many parameter values, as the matrix of its k observations."""
+    channel = discretize(request.model, request.k)
+    return solve_discretized(channel, request.constraints, tol=request.tol, max_iter=request.max_iter)
+
+
+def per_input(constraint: Constraint, rows: Ints) -> Floats:
     if len(constraint.g) != len(rows):
         raise ValueError(
             f"A cost has {len(constraint.g)} values, but the channel has {len(rows)} inputs. "
@@ -71,21 +79,28 @@ def carried_weights(previous: Solution, channel: Discretized) -> Floats | None:
 def on_inputs(channel: Discretized, solver: Callable[[Any], Solution]) -> Solution:
     """A matrix solver's result, or its failure, with θ values in place of row numbers."""
 
+    model, shares = channel.model, np.bincount(channel.rows)[channel.rows]
+
     def labelled(solution: Solution) -> Solution:
-        shares = np.bincount(channel.rows)[channel.rows]
         weights = solution.prior.weights[channel.rows] / shares
-        resolved = solution.prior.resolved and (shares[weights > 0] == 1).all()
-        route = partial(find_route, channel.model, channel.k)
+        resolved = solution.prior.resolved and bool((shares[weights > 0] == 1).all())
+        solution = replace(solution, route=channel.route, k=channel.k, model=model)
+        if isinstance(model, MatrixModel):
+            atoms = channel.inputs.astype(np.int64)
+            atoms = atoms if model.labels is None else model.labels[atoms]
+            values = frozen(solution.redundancy(channel.rows))
+            return replace(
+                solution,
+                prior=AtomicPrior(atoms, weights, resolved),
+                redundancy=RowRedundancy(values, model.labels),
+                notes=model.notes,
+            )
+        prior = AtomicPrior(channel.inputs, weights, resolved)
         return replace(
             solution,
-            prior=AtomicPrior(channel.inputs, weights, resolved),
-            redundancy=Redundancy(channel.model.space, route, channel.inputs, weights),
-            route=channel.route,
-            k=channel.k,
-            model=channel.model,
-            notes=(
-                f"The bounds are those of the grid of {len(weights)} inputs, not of the range.",
-            ),
+            prior=prior,
+            redundancy=partial(redundancy, model, prior, k=channel.k),
+            notes=(f"The bounds are those of this {channel.form.shape} matrix, not of the model.",),
         )
 
     try:

@@ -1,25 +1,25 @@
 """A constraint's cost function, evaluated on a model's parameter values."""
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import jax
 import numpy as np
 
 from capacity.constraints import Constraint, Equal
 from capacity.finite import Costs
+from capacity.priors.costs import read_cost
 from channels.arrays import Floats
+from channels.calculus.probes import once_per_model
 from channels.space import Space
+
+
+@once_per_model
+def reader(constraint: Constraint, space: Space) -> Callable[[Floats], Floats]:
+    return read_cost(constraint.g, space)
 
 
 def cost_values(constraint: Constraint, space: Space, points: Floats) -> Floats:
     """g at each of the points (n, d)."""
-    g = constraint.g
-    if not callable(g):
-        raise TypeError("For a model, a constraint's g must be a function of θ, not an array.")
-    several = space.dimension > 1 and len(inspect.signature(g).parameters) < space.dimension
-    with jax.enable_x64(True), np.errstate(all="ignore"):
-        values = np.array([float(g(p) if several else g(*p)) for p in points])
+    values = reader(constraint, space)(points)
     if not np.isfinite(values).all():
         index = np.argmin(np.isfinite(values))
         raise ValueError(

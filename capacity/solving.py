@@ -1,20 +1,24 @@
 """The public solvers, which hand each kind of channel to the code for it."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from capacity.constraints import read_constraints
 from capacity.continuous.line import route_for, solve_line
-from capacity.discrete import carried_weights, on_inputs, solve_discretized
+from capacity.discrete import carried_weights, on_inputs, solve_discretized, solve_rows
 from capacity.finite import solve_matrix, sweep_matrix
+from capacity.regions import solve_region
 from capacity.request import Request
 from capacity.results.solution import Solution
+from capacity.sampled import search, solve_sampled
 from channels.arrays import repeats
-from channels.discretization import Discretized, discretize
+from channels.discretization import MOST_SURVEYED, Discretized, discretize
 from channels.model import Model
-from channels.routes.channel import InfiniteCapacity
+from channels.routes.channel import InfiniteCapacity, NoRoute
 
 SWEEP_TOL = 1e-4
 
@@ -59,16 +63,26 @@ def solve(
 
 
 def solve_model(request: Request) -> Solution:
+    """By a deterministic route where there is one, and otherwise by sampling."""
+    model = request.model
+    if model.finite_inputs:
+        return solve_rows(request)
+    if model.space.dimension > MOST_SURVEYED:
+        return search(request)
     try:
-        route = route_for(request)()
+        # Rows that underflow, and mixtures that miss an outcome, are part of the method.
+        with np.errstate(all="ignore"), suppress(NoRoute):
+            if model.space.dimension > 1:
+                return solve_region(request)
+            return solve_line(request, route_for(request)())
+        return solve_sampled(request)
     except InfiniteCapacity:
         if not request.constraints:
             raise
         raise ValueError(
-            f"The range {request.model.space} is too wide to search, even under constraints. Give "
-            "it bounds, wide enough that widening them further does not change the capacity."
+            f"The range {model.space} is too wide to search, even under constraints. Give it "
+            "bounds, wide enough that widening them further does not change the capacity."
         ) from None
-    return solve_line(request, route)
 
 
 def blahut_arimoto(

@@ -1,5 +1,6 @@
 """Mutual information and redundancy under a given prior."""
 
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -7,48 +8,92 @@ from numpy.typing import ArrayLike
 
 from capacity.finite import one_blas_thread
 from capacity.information.mixture import Mixture
+from capacity.regions import region_information, region_redundancy
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Solution
+from capacity.sampled import sampled_information, sampled_redundancy
 from channels.arrays import repeats, scalar_or_array
-from channels.discretization import require_model
+from channels.discretization import MOST_SURVEYED
+from channels.forms.checks import real_array
 from channels.model import Model
+from channels.routes.channel import NoRoute
+from channels.user.base import require_model
 
 # A discrete distribution is listed between these quantiles, if that is at most so many values.
 TAIL = 1e-15
 MOST_ATOMS = 10**6
 
 
-def mutual_information(model: Model, prior: Any, k: int = 1) -> float:
+class Estimate(float):
+    """A sampled value, with its `standard_error`."""
+
+    standard_error: float
+
+    def __new__(cls, value: float, standard_error: float = 0.0) -> "Estimate":
+        result = super().__new__(cls, value)
+        result.standard_error = float(standard_error)
+        return result
+
+    def __repr__(self) -> str:
+        return f"{float(self):.6g} ± {self.standard_error:.2g}"
+
+
+def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -> float:
     """I(θ; Tᵏ) = ∫ KL(p(Tᵏ | θ) ‖ m) dπ(θ) in nats, where m is the mixture under the prior π.
 
     `prior` is one of ours, with a density or with atoms, or a frozen `scipy.stats` distribution.
+    Where the channel must be sampled, the float returned has a `standard_error`.
 
     >>> import scipy.stats
     >>> from channels import Bernoulli
     >>> round(mutual_information(Bernoulli(), scipy.stats.uniform(), k=10), 9)
     0.853997346
     """
-    model, prior, k = require_model(model), read_prior(prior), repeats(k)
-    with one_blas_thread:
-        return Mixture.of(model, prior, k, np.empty(0)).information()
+    prior, k = read_prior(require_model(model), prior), repeats(k)
+    with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
+        if model.space.dimension == 1:
+            return Mixture.of(model, prior, k, np.empty(0)).information()
+        if model.space.dimension <= MOST_SURVEYED:
+            return region_information(model, prior, k)
+    return Estimate(*sampled_information(model, prior, k, seed))
 
 
-def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1) -> Any:
+def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: int = 0) -> Any:
     """KL(p(Tᵏ | θ) ‖ m) in nats: what coding with the prior's mixture m costs if θ is true.
 
     Its mean under the prior is the mutual information, and its maximum is at least the capacity.
+    Where the channel must be sampled, the value at a single θ has a `standard_error`.
     """
-    model, prior, k = require_model(model), read_prior(prior), repeats(k)
+    prior, k = read_prior(require_model(model), prior), repeats(k)
     points, shape = model.space.points(theta)
-    with one_blas_thread:
-        values = Mixture.of(model, prior, k, points[:, 0]).redundancy(points[:, 0])
-    return scalar_or_array(values, shape)
+    with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
+        if model.space.dimension == 1:
+            mixture = Mixture.of(model, prior, k, points[:, 0])
+            return scalar_or_array(mixture.redundancy(points[:, 0]), shape)
+        if model.space.dimension <= MOST_SURVEYED:
+            return scalar_or_array(region_redundancy(model, prior, points, k), shape)
+    values, errors = sampled_redundancy(model, prior, points, k, seed)
+    return values.reshape(shape) if shape else Estimate(values[0], errors[0])
 
 
-def read_prior(prior: Any) -> Any:
-    """The prior, with a Solution or a discrete distribution as its atoms."""
+def deterministic(model: Model) -> AbstractContextManager[None]:
+    """Leaves its block where only sampling can go on, which needs a continuous parameter."""
+    return nullcontext() if model.finite_inputs else suppress(NoRoute)
+
+
+def read_prior(model: Model, prior: Any) -> Any:
+    """The prior, with a Solution, a matrix's weights or a discrete distribution as atoms."""
     if isinstance(prior, Solution):
-        return prior.prior
+        prior = prior.prior
+    if model.finite_inputs and not hasattr(prior, "pmf"):
+        weights = real_array("prior", getattr(prior, "weights", prior)).astype(np.float64)
+        total = weights.sum()
+        if weights.shape != (model.finite_inputs,) or weights.min() < 0 or not abs(total - 1) < 0.01:
+            raise ValueError(
+                f"prior must be {model.finite_inputs} weights that sum to 1, one for each row, "
+                f"but is {prior!r}."
+            )
+        return AtomicPrior(np.arange(float(len(weights))), weights / total, resolved=True)
     if not hasattr(prior, "pmf") or not hasattr(prior, "ppf"):
         return prior
     listed = getattr(getattr(prior, "dist", prior), "xk", None)

@@ -7,12 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from capacity.information.mixture import Mixture
+from capacity.information.mutual import mutual_information
 from capacity.priors import Prior, jeffreys_prior, reference_prior
+from capacity.regions import region_worst_redundancy
 from capacity.results.solution import Solution
 from capacity.study.distance import distances
 from channels.calculus import irregularity
 from channels.model import Model
+from channels.regions import find_region
 from channels.routes.choice import find_route
+from channels.routes.folds import folds
 
 UNRESOLVED = "at those k many priors lie within the gap, and only their CDF has meaning."
 
@@ -24,20 +28,22 @@ class Absent(Exception):
 class Columns:
     """Computes rows for one model, and remembers why any value was missing."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, seed: int) -> None:
+        self.model, self.seed = model, seed
         self.missing: dict[str, str] = {}
 
     @cached_property
     def jeffreys(self) -> Prior | str:
         """Jeffreys' prior, or why there is none to mix with."""
+        if self.model.finite_inputs:
+            return "the model has no continuous parameter."
         if reason := irregularity(self.model):
             return f"the model is not regular, since {reason}."
         return proper(lambda: jeffreys_prior(self.model))
 
     @cached_property
     def limit(self) -> Prior | str:
-        if self.model.space.dimension > 1:
+        if self.model.space.dimension > 1 or self.model.finite_inputs:
             return self.jeffreys
         return proper(lambda: reference_prior(self.model))
 
@@ -47,7 +53,8 @@ class Columns:
         groups = {
             ("atoms",): self._atoms,
             ("asymptote",): self._asymptote,
-            ("jeffreys_information", "jeffreys_worst_redundancy"): self._jeffreys_bounds,
+            ("jeffreys_information",): self._jeffreys_information,
+            ("jeffreys_worst_redundancy",): self._jeffreys_worst,
             ("shtarkov",): self._shtarkov,
             ("ks_distance", "wasserstein"): self._distances,
         }
@@ -66,33 +73,57 @@ class Columns:
 
     def _asymptote(self, solution: Solution) -> tuple[float]:
         volume = given(self.jeffreys).log_normalizer
-        self._require_identifiable(solution.k)
+        self._require_identifiable(solution)
         half = self.model.space.dimension / 2
         return (half * math.log(solution.k / (2 * math.pi * math.e)) + volume,)
 
-    def _jeffreys_bounds(self, solution: Solution) -> tuple[float, float]:
-        mixture = Mixture.of(self.model, given(self.jeffreys), solution.k, np.empty(0))
-        return mixture.information(), mixture.worst_redundancy()
+    def _jeffreys_information(self, solution: Solution) -> tuple[float]:
+        try:
+            return (mutual_information(self.model, given(self.jeffreys), solution.k, seed=self.seed),)
+        except ValueError as refusal:
+            raise Absent(str(refusal)) from None
+
+    def _jeffreys_worst(self, solution: Solution) -> tuple[float]:
+        prior = given(self.jeffreys)
+        require_tabulated(solution)
+        if self.model.space.dimension > 1:
+            return (region_worst_redundancy(self.model, prior, solution.k),)
+        return (Mixture.of(self.model, prior, solution.k, np.empty(0)).worst_redundancy(),)
 
     def _shtarkov(self, solution: Solution) -> tuple[float]:
-        regret = find_route(self.model, solution.k).channel.shtarkov()
-        if math.isnan(regret):
-            raise Absent(f"route {solution.route!r} does not give the maximized likelihood's sum.")
+        require_tabulated(solution)
+        if self.model.space.dimension > 1:
+            return (find_region(self.model, solution.k).shtarkov(),)
+        if math.isnan(regret := find_route(self.model, solution.k).channel.shtarkov()):
+            raise Absent("the greatest likelihood lies on a moving edge or kink, between any nodes.")
         return (regret,)
 
     def _distances(self, solution: Solution) -> tuple[float, float]:
         if self.model.space.dimension > 1:
             raise Absent("they compare CDFs of one parameter.")
         limit = given(self.limit)
-        self._require_identifiable(solution.k)
+        self._require_identifiable(solution)
         return distances(solution.prior, limit)
 
-    def _require_identifiable(self, k: int) -> None:
-        if not find_route(self.model, k).chart.one_to_one:
+    def _require_identifiable(self, solution: Solution) -> None:
+        model = self.model
+        if model.space.dimension > 1:
+            require_tabulated(solution)
+            identifiable = find_region(model, solution.k).identifiable
+        elif solution.route == "exact":
+            identifiable = find_route(model, solution.k).chart.one_to_one
+        else:
+            identifiable = not folds(model)
+        if not identifiable:
             raise Absent(
                 "the model is not identifiable: different θ give one law, which Jeffreys' prior "
                 "counts more than once and the capacity only once."
             )
+
+
+def require_tabulated(solution: Solution) -> None:
+    if solution.route in ("sampled", "search"):
+        raise Absent(f"route {solution.route!r} does not tabulate the outcomes, which this needs.")
 
 
 def proper(build: Callable[[], Prior]) -> Prior | str:

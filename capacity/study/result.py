@@ -71,8 +71,10 @@ class Study:
         for name, reason in self.missing.items():
             reasons.setdefault(reason, []).append(name)
         notes = [f"No {', '.join(names)} (NaN): {reason}" for reason, names in reasons.items()]
-        if any(solution.guarantee == "finite" for solution in self.solutions):
+        if any(s.guarantee == "finite" for s in self.solutions) and not self.model.finite_inputs:
             notes.append("The capacity and its bounds are those of a finite set of inputs.")
+        if self.table["standard_error"].any():
+            notes.append("Sampled rows are estimates; capacity ≤ upper holds as `guarantee` says.")
         return notes
 
     def __repr__(self) -> str:

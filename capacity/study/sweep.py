@@ -11,8 +11,8 @@ from capacity.solving import SWEEP_TOL, solve, sweep_model
 from capacity.study.columns import Columns
 from capacity.study.result import COLUMNS, Study
 from channels.arrays import positive, repeats
-from channels.discretization import require_model
 from channels.model import Model
+from channels.user.base import require_model
 
 METHODS = ("auto", "blahut_arimoto")
 
@@ -36,7 +36,7 @@ def converge(
     ks = [repeats(k) for k in (ks if np.iterable(ks) and not isinstance(ks, str) else [ks])]
     if not ks:
         raise ValueError("ks is empty. Give the sample sizes to study, such as [1, 10, 100].")
-    columns = Columns(model)
+    columns = Columns(model, seed)
     finished: list[tuple[Solution, dict[str, float]]] = []
     try:
         with progress(ks, "Sweeping k") as steps:
@@ -46,7 +46,7 @@ def converge(
                     solution = solve(model, k, tol=tol, seed=seed, start=start)
                 else:
                     solution = sweep_model(model, k, tol or SWEEP_TOL, None, start)
-                with one_blas_thread:
+                with one_blas_thread, np.errstate(all="ignore"):
                     finished.append((solution, columns.row(solution)))
     except (Exception, KeyboardInterrupt) as error:
         if finished:

@@ -52,6 +52,9 @@ class Categorical(Family):
     def finite_outcomes(self) -> Floats:
         return np.arange(float(self.m))
 
+    def support(self, theta: Floats) -> Floats:
+        return np.tile([0.0, self.m - 1], (len(theta), 1))
+
     def admits(self, x: Floats) -> Bools:
         return (x == np.round(x)) & (x >= 0) & (x < self.m)
 

@@ -148,5 +148,9 @@ class CountFamily(Family):
         nodes, log_weights = law.rule(np.where(finite, argument, 1.0))
         return Rule(np.where(finite[:, None], nodes, np.nan), log_weights)
 
+    def support(self, theta: Floats) -> Floats:
+        law = self.single()
+        return np.tile([0, np.round(law.count_at(law.ends[1]))], (len(theta), 1))
+
     def admits(self, x: Floats) -> Bools:
         return np.isfinite(x) & (x == np.round(x))

@@ -17,7 +17,7 @@ from channels.routes.exact import ExactChannel
 from channels.routes.extreme import ExtremeChannel
 from channels.routes.grid import hellinger_grid, trace
 from channels.routes.quadrature import Panels
-from channels.routes.tabulated import CutChannel, TallyChannel
+from channels.routes.tabulated import CutChannel, RowsChannel, TallyChannel
 from channels.routes.types import sources_of
 from channels.space import Space
 
@@ -68,7 +68,7 @@ def tabulated_route(model: Model, k: int, points: tuple[float, ...], space: Spac
     if model.finite_inputs:
         rows = np.arange(float(model.finite_inputs))
         sources = sources_of(model, k, rows[:, None], regular=True)
-        return Route(TallyChannel(sources, rows, rows[:0], regular=False), Chart())
+        return Route(RowsChannel(sources, rows, rows[:0], regular=False), Chart())
     regular = irregularity(model) is None
     single = np.union1d(hellinger_grid(model, 1, points, space=space), points)
     single = single[np.isfinite(single)]

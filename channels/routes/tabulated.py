@@ -1,8 +1,10 @@
 """The types and quadrature routes, for a one-parameter model with no sufficient statistic."""
 
 import math
+from functools import cached_property
 
 import numpy as np
+import scipy
 
 from channels.arrays import EPSILON, Floats
 from channels.forms import Dense
@@ -17,6 +19,8 @@ UNSEEN = 1e-3
 # Entries that the search for each outcome's most likely θ may look at.
 SEARCHED = 1e8
 MOST_ORDER = 40
+# A law that a spline through the grid foretells to this, in standard deviations, holds no surprise.
+FORETOLD = 1e-10
 
 
 def normalized(rows: Floats, theta: Floats) -> Dense:
@@ -41,7 +45,7 @@ class TallyChannel(Channel):
     def __init__(
         self, sources: list[Source], grid: Floats, probes: Floats, regular: bool, order: int = ORDER
     ) -> None:
-        self.grid, self.probes, self.regular = grid, probes, regular
+        self.grid, self.scanned, self.regular = grid, probes, regular
         continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
         self.route = "quadrature" if continuous else "types"
         growth = (order / ORDER) ** sum(source.repeats for source in continuous)
@@ -53,6 +57,21 @@ class TallyChannel(Channel):
         sums = [np.exp(source.table(grid[:, None], order)).sum(axis=1) for source in sources]
         lost = sum(s.repeats * np.abs(own - 1).max() for s, own in zip(sources, sums, strict=True))
         self.truncation = LOG_RATIO * float(lost)
+
+    @cached_property
+    def probes(self) -> Floats:  # type: ignore[override]
+        """Of the scanned points, those where the grid alone does not foretell the law."""
+        knots, sources, order = subdivide(self.grid, 2), self.tally.sources, self.tally.order
+        if len(self.scanned) * len(self.tally.log_sequences) < BLOCK or not self.regular:
+            return self.scanned
+        surprise = np.zeros(len(self.scanned))
+        for source in sources:
+            known, true = (np.exp(source.table(t[:, None], order)) for t in (knots, self.scanned))
+            # Knots at a jump are one float apart, which only a low order survives.
+            degree = 5 if np.diff(knots).min() > 1e-9 * np.ptp(knots) else 1
+            foretold = scipy.interpolate.make_interp_spline(knots, known, degree)(self.scanned)
+            surprise += math.sqrt(source.repeats) * np.abs(foretold - true).sum(axis=1)
+        return self.scanned[~(surprise < FORETOLD)]
 
     def at(self, theta: Floats) -> Dense:
         return normalized(probabilities(self.tally.log_rows(theta[:, None])), theta)
@@ -94,7 +113,7 @@ class TallyChannel(Channel):
         if self.route == "types":
             return None
         order = finer(self.tally.order)
-        return TallyChannel(self.tally.sources, self.grid, self.probes, self.regular, order)
+        return TallyChannel(self.tally.sources, self.grid, self.scanned, self.regular, order)
 
     def shtarkov(self) -> float:
         """Each outcome's greatest probability, from a parabola through its best three θ."""
@@ -115,6 +134,15 @@ class TallyChannel(Channel):
                 smooth = (bend < 0) & (np.ptp(y, axis=0) < 1)
                 peak = np.where(smooth, y[1] + step * (slope + bend * step), -np.inf)
             best = np.maximum.reduce([best, logs.max(axis=0), peak])
+        return float(np.logaddexp.reduce(best))
+
+
+class RowsChannel(TallyChannel):
+    """The same for a model whose only parameter values are those of the grid."""
+
+    def shtarkov(self) -> float:
+        blocks = self.tally.blocks(self.grid[:, None])
+        best = np.max([self.tally.log_rows(block).max(axis=0) for block in blocks], axis=0)
         return float(np.logaddexp.reduce(best))
 
 
