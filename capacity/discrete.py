@@ -50,7 +50,9 @@ def solve_discretized(
 def solve_rows(request: Request) -> Solution:
     """A model with finitely many parameter values, as the matrix of its k observations."""
     channel = discretize(request.model, request.k)
-    return solve_discretized(channel, request.constraints, tol=request.tol, max_iter=request.max_iter)
+    return solve_discretized(
+        channel, request.constraints, tol=request.tol, max_iter=request.max_iter
+    )
 
 
 def per_input(constraint: Constraint, rows: Ints) -> Floats:

@@ -99,7 +99,9 @@ def discretize_line(
     if isinstance(model, MatrixModel) and theta is None:
         theta = frozen(np.arange(model.form.shape[0]))
         if k == 1:
-            return Discretized(model, k, "matrix", theta, model.listed, model.form, theta.astype(int))
+            return Discretized(
+                model, k, "matrix", theta, model.listed, model.form, theta.astype(int)
+            )
     try:
         channel, chart = find_route(model, k, () if theta is None else tuple(theta))
     except NoRoute as reason:
@@ -110,7 +112,9 @@ def discretize_line(
             ) from None
         if theta is None:
             grid = hellinger_grid(model, k)
-            theta = np.interp(np.linspace(0, 1, size or len(grid)), np.linspace(0, 1, len(grid)), grid)
+            theta = np.interp(
+                np.linspace(0, 1, size or len(grid)), np.linspace(0, 1, len(grid)), grid
+            )
         return sampled(model, k, theta, seed)
     except InfiniteCapacity:
         if theta is None or not np.ptp(theta) > 0:

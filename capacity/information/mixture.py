@@ -10,12 +10,15 @@ from capacity.information.quadrature import Density
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats
 from channels.model import Model
-from channels.routes.channel import InfiniteCapacity, subdivide
+from channels.routes.channel import InfiniteCapacity, NoRoute, subdivide
 from channels.routes.choice import Route, find_route
 from channels.space import Space
 
 # The largest redundancy is found to this, and rounded up by it.
 SLACK = 1e-11
+# Where an edge moves, atoms h apart are off by terms in h² and h² log h. Results on cells cut in
+# 1, 2 and 4, added with these factors, are free of both.
+RICHARDSON = {1: 1 / 9, 2: -8 / 9, 4: 16 / 9}
 
 
 class Mixture(NamedTuple):
@@ -36,12 +39,13 @@ class Mixture(NamedTuple):
         density = Density.of(prior, model.space)
         route = bounded(model, k, lambda: density.extent(model.space, theta))
         edges = route.chart.preimage(route.channel.grid)
-        if route.channel.regular:
+        if route.channel.smooth:
             return cls(route, [(1, *density.atoms(edges))])
-        # Where a support moves, atoms h apart are off by a multiple of h²: extrapolate it away.
         edges = np.union1d(edges, theta)
-        coarse, fine = density.atoms(edges), density.atoms(subdivide(edges, 2))
-        return cls(route, [(-1 / 3, *coarse), (4 / 3, *fine)])
+        terms = [(factor, *density.atoms(subdivide(edges, n))) for n, factor in RICHARDSON.items()]
+        if len(terms[-1][1]) > route.channel.most_inputs:
+            raise NoRoute("the prior needs too many atoms, each with edges of its own")
+        return cls(route, terms)
 
     def information(self) -> float:
         total = sum(f * (w @ self.route.redundancy(atoms, w)(atoms)) for f, atoms, w in self.terms)

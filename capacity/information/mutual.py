@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from capacity import regions
 from capacity.finite import one_blas_thread
 from capacity.information.mixture import Mixture
-from capacity.regions import region_information, region_redundancy
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
@@ -54,7 +54,7 @@ def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -
         if model.space.dimension == 1:
             return Mixture.of(model, prior, k, np.empty(0)).information()
         if model.space.dimension <= MOST_SURVEYED:
-            return region_information(model, prior, k)
+            return regions.region_information(model, prior, k)
     return Estimate(*sampled_information(model, prior, k, seed))
 
 
@@ -71,7 +71,7 @@ def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: 
             mixture = Mixture.of(model, prior, k, points[:, 0])
             return scalar_or_array(mixture.redundancy(points[:, 0]), shape)
         if model.space.dimension <= MOST_SURVEYED:
-            return scalar_or_array(region_redundancy(model, prior, points, k), shape)
+            return scalar_or_array(regions.region_redundancy(model, prior, points, k), shape)
     values, errors = sampled_redundancy(model, prior, points, k, seed)
     return values.reshape(shape) if shape else Estimate(values[0], errors[0])
 
@@ -88,7 +88,11 @@ def read_prior(model: Model, prior: Any) -> Any:
     if model.finite_inputs and not hasattr(prior, "pmf"):
         weights = real_array("prior", getattr(prior, "weights", prior)).astype(np.float64)
         total = weights.sum()
-        if weights.shape != (model.finite_inputs,) or weights.min() < 0 or not abs(total - 1) < 0.01:
+        if (
+            weights.shape != (model.finite_inputs,)
+            or weights.min() < 0
+            or not abs(total - 1) < 0.01
+        ):
             raise ValueError(
                 f"prior must be {model.finite_inputs} weights that sum to 1, one for each row, "
                 f"but is {prior!r}."

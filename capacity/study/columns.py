@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from capacity import regions
 from capacity.information.mixture import Mixture
 from capacity.information.mutual import mutual_information
 from capacity.priors import Prior, jeffreys_prior, reference_prior
-from capacity.regions import region_worst_redundancy
 from capacity.results.solution import Solution
 from capacity.study.distance import distances
 from channels.calculus import irregularity
@@ -79,7 +79,9 @@ class Columns:
 
     def _jeffreys_information(self, solution: Solution) -> tuple[float]:
         try:
-            return (mutual_information(self.model, given(self.jeffreys), solution.k, seed=self.seed),)
+            return (
+                mutual_information(self.model, given(self.jeffreys), solution.k, seed=self.seed),
+            )
         except ValueError as refusal:
             raise Absent(str(refusal)) from None
 
@@ -87,7 +89,7 @@ class Columns:
         prior = given(self.jeffreys)
         require_tabulated(solution)
         if self.model.space.dimension > 1:
-            return (region_worst_redundancy(self.model, prior, solution.k),)
+            return (regions.region_worst_redundancy(self.model, prior, solution.k),)
         return (Mixture.of(self.model, prior, solution.k, np.empty(0)).worst_redundancy(),)
 
     def _shtarkov(self, solution: Solution) -> tuple[float]:
@@ -95,7 +97,9 @@ class Columns:
         if self.model.space.dimension > 1:
             return (find_region(self.model, solution.k).shtarkov(),)
         if math.isnan(regret := find_route(self.model, solution.k).channel.shtarkov()):
-            raise Absent("the greatest likelihood lies on a moving edge or kink, between any nodes.")
+            raise Absent(
+                "the greatest likelihood lies on a moving edge or kink, between any nodes."
+            )
         return (regret,)
 
     def _distances(self, solution: Solution) -> tuple[float, float]:

@@ -42,7 +42,9 @@ def test_rows_are_laws_of_the_sufficient_statistic(model, k, mean):
     channel = discretize(model, k)
     assert channel.inputs[[0, -1]].tolist() == [model.space.lower[0], model.space.upper[0]]
     np.testing.assert_allclose(channel.matrix.sum(axis=1), 1, atol=1e-14)
-    np.testing.assert_allclose(channel.matrix @ channel.outcomes, mean(channel.inputs), 1e-11, 1e-12)
+    np.testing.assert_allclose(
+        channel.matrix @ channel.outcomes, mean(channel.inputs), 1e-11, 1e-12
+    )
 
 
 def test_a_discretized_channel_solves_as_its_matrix_does():
@@ -65,7 +67,9 @@ def test_a_huge_matrix_is_refused_but_its_channel_is_solved():
     channel = discretize(Uniform(high=(1, 2)), k=1000)
     with pytest.raises(ValueError, match="past the limit"):
         _ = channel.matrix
-    assert solve(channel, tol=1e-4).capacity == pytest.approx(np.log1p(1000 * np.log(2) / np.e), abs=2e-4)
+    assert solve(channel, tol=1e-4).capacity == pytest.approx(
+        np.log1p(1000 * np.log(2) / np.e), abs=2e-4
+    )
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,11 @@ def test_many_observations(k, capacity):
 
 @pytest.mark.parametrize(
     ("model", "length", "edges"),
-    [(Bernoulli(), math.pi, 4.050), (Normal((0, 3), 1), 3, 3.9816), (Poisson((0, 2)), 8**0.5, 4.016)],
+    [
+        (Bernoulli(), math.pi, 4.050),
+        (Normal((0, 3), 1), 3, 3.9816),
+        (Poisson((0, 2)), 8**0.5, 4.016),
+    ],
 )
 def test_the_edge_correction_far_out(model, length, edges):
     best = solve(model, 10**7, tol=1e-8)
@@ -79,7 +83,9 @@ def test_bounds_against_an_independent_checker(model, k, rows):
     probes = low + (high - low) * np.sin(np.linspace(0, np.pi / 2, 1001)) ** 2
     check(best, rows, np.clip(probes, low, high))
     assert best.gap <= 1e-9
-    assert best.prior.weights @ best.redundancy(best.prior.atoms) == pytest.approx(best.lower, abs=1e-10)
+    assert best.prior.weights @ best.redundancy(best.prior.atoms) == pytest.approx(
+        best.lower, abs=1e-10
+    )
 
 
 @pytest.mark.parametrize("model", [row[0] for row in CHECKED] + [Uniform(high=(1, 2))], ids=repr)
@@ -99,7 +105,10 @@ def test_bernoulli_has_the_right_number_of_atoms_at_every_k():
 
 @pytest.mark.parametrize("offset", [-1e-2, -1e-4, 1e-4, 1e-2])
 def test_atoms_on_both_sides_of_each_threshold(offset):
-    cases = [(Normal((-a - offset, a + offset), 1), n) for n, a in known.NORMAL_AMPLITUDE_FOR_ATOMS.items()]
+    cases = [
+        (Normal((-a - offset, a + offset), 1), n)
+        for n, a in known.NORMAL_AMPLITUDE_FOR_ATOMS.items()
+    ]
     cases.append((Poisson((0, known.POISSON_PEAK_FOR_THREE_ATOMS + offset)), 3))
     for model, atoms in cases:
         prior = solve(model).prior
@@ -142,7 +151,7 @@ def test_stopping_short_raises_with_valid_bounds():
 def test_a_solution_is_immutable_and_pickles():
     best = solve(Bernoulli(), 10)
     assert pickle.loads(pickle.dumps(best)).redundancy(0.3) == best.redundancy(0.3) < best.upper
-    assert "1.232456612 nats (1.778059054 bits)" in repr(best)
+    assert "1.232456612 nats (1.778059043 bits)" in repr(best)
     with pytest.raises(ValueError, match="read-only"):
         best.prior.weights[0] = 1
     assert best.prior.cdf([-1, 0, 0.6, 1]) == pytest.approx([0, 0.2776066, 0.5542733, 1], abs=1e-6)

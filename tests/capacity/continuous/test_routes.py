@@ -37,7 +37,9 @@ def hidden_normal(mean, low, high):
 
 
 def test_any_two_outcome_model_is_exact():
-    best = solve(from_distribution(lambda t: st.bernoulli(np.sin(t) ** 2), {"t": (0, np.pi / 2)}), 10**4)
+    best = solve(
+        from_distribution(lambda t: st.bernoulli(np.sin(t) ** 2), {"t": (0, np.pi / 2)}), 10**4
+    )
     assert best.route == "exact"
     assert best.gap <= 1e-9
     assert holds(best, known.BERNOULLI_TO_1E_9[10**4], 1e-9)
@@ -57,7 +59,9 @@ def test_the_rate_its_log_and_its_inverse_have_one_capacity():
 
 
 def test_branch_length_puts_weight_at_infinity():
-    model = from_distribution(lambda t: st.bernoulli(0.75 * (1 - np.exp(-4 * t / 3))), {"t": (0, np.inf)})
+    model = from_distribution(
+        lambda t: st.bernoulli(0.75 * (1 - np.exp(-4 * t / 3))), {"t": (0, np.inf)}
+    )
     best = solve(model, 100)
     assert holds(best, 1.7999253132, 5e-11)
     assert best.prior.atoms[-1] == np.inf
@@ -69,7 +73,9 @@ def test_branch_length_puts_weight_at_infinity():
     "model",
     [
         from_distribution(lambda t: st.binom(2, np.cos(t / 2) ** 2), {"t": (0, 2 * np.pi)}),
-        from_probabilities(lambda t: st.binom.pmf([0, 1, 2], 2, np.cos(t / 2) ** 2), {"t": (0, 2 * np.pi)}),
+        from_probabilities(
+            lambda t: st.binom.pmf([0, 1, 2], 2, np.cos(t / 2) ** 2), {"t": (0, 2 * np.pi)}
+        ),
     ],
 )
 def test_a_folded_model_has_the_capacity_of_one_fold_and_no_asymptote(model):
@@ -143,7 +149,9 @@ def test_points_find_what_is_finer_than_the_probes():
         return 0.5 * t + 0.5 * np.exp(-(((t - 0.6000123) / 1e-7) ** 2))
 
     model = from_distribution(lambda t: st.bernoulli(chance(t)), {"t": (0, 1)})
-    assert chance(solve(model, points=[0.6000123]).prior.atoms).max() == pytest.approx(0.8, abs=1e-4)
+    assert chance(solve(model, points=[0.6000123]).prior.atoms).max() == pytest.approx(
+        0.8, abs=1e-4
+    )
 
 
 def test_a_model_that_jumps_has_only_the_laws_that_it_reaches():
@@ -165,7 +173,9 @@ def test_a_density_with_a_point_mass():
 
 def test_a_design_of_fixed_covariates():
     doses = np.array([-1.0, 0.3, 2.0])
-    best = solve(from_distribution(lambda b: st.binom(3, 1 / (1 + np.exp(-b * doses))), {"b": (-3, 3)}), 2)
+    best = solve(
+        from_distribution(lambda b: st.binom(3, 1 / (1 + np.exp(-b * doses))), {"b": (-3, 3)}), 2
+    )
     successes = np.indices((7, 7, 7)).reshape(3, -1).T
 
     def rows(b):

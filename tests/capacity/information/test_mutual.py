@@ -26,7 +26,9 @@ def test_redundancy_against_the_beta_binomial_even_far_from_the_prior(a, b, k):
     logs = st.binom.logpmf(counts, k, theta[:, None])
     ratios = np.where(np.isfinite(logs), logs - st.betabinom.logpmf(counts, k, a, b), 0)
     expected = (np.exp(logs) * ratios).sum(axis=1)
-    np.testing.assert_allclose(redundancy(Bernoulli(), st.beta(a, b), theta, k), expected, 1e-9, 1e-9)
+    np.testing.assert_allclose(
+        redundancy(Bernoulli(), st.beta(a, b), theta, k), expected, 1e-9, 1e-9
+    )
 
 
 def test_a_normal_prior_on_an_unbounded_range():
@@ -48,16 +50,25 @@ def test_a_moving_support():
     prior = reference_prior(model)
     # With s = k log θ flat on (0, L), the outcome is s less a unit exponential variable.
     below = -math.expm1(-length) / length
-    inner = scipy.integrate.quad(lambda t: scipy.special.entr(-math.expm1(t - length) / length), 0, length)
+    inner = scipy.integrate.quad(
+        lambda t: scipy.special.entr(-math.expm1(t - length) / length), 0, length
+    )
     expected = inner[0] + below * (1 - math.log(below)) - 1
     assert mutual_information(model, prior, 5) == pytest.approx(expected, abs=1e-8)
 
 
 def test_priors_with_atoms():
     best = solve(Poisson((0, 9)), 4)
-    assert mutual_information(Poisson((0, np.inf)), best.prior, 4) == pytest.approx(best.lower, abs=1e-11)
-    assert mutual_information(Bernoulli(), st.bernoulli(0.25), 3) == pytest.approx(st.entropy([1, 3]))
-    assert redundancy(Bernoulli(), AtomicPrior([0.0], [1.0], True), [0, 0.5]).tolist() == [0, np.inf]
+    assert mutual_information(Poisson((0, np.inf)), best.prior, 4) == pytest.approx(
+        best.lower, abs=1e-11
+    )
+    assert mutual_information(Bernoulli(), st.bernoulli(0.25), 3) == pytest.approx(
+        st.entropy([1, 3])
+    )
+    assert redundancy(Bernoulli(), AtomicPrior([0.0], [1.0], True), [0, 0.5]).tolist() == [
+        0,
+        np.inf,
+    ]
 
 
 def test_a_sampled_value_has_a_standard_error():

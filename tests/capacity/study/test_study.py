@@ -56,9 +56,17 @@ def test_distances_against_a_fine_grid(study):
 @pytest.mark.parametrize(
     ("model", "k", "likelihood"),
     [
-        (Bernoulli((0.2, 0.9)), 300_000, lambda x: st.binom.pmf(x, 3e5, np.clip(x / 3e5, 0.2, 0.9))),
+        (
+            Bernoulli((0.2, 0.9)),
+            300_000,
+            lambda x: st.binom.pmf(x, 3e5, np.clip(x / 3e5, 0.2, 0.9)),
+        ),
         (Poisson((0, 20), 3), 7, lambda x: st.poisson.pmf(x, np.clip(x, 21, 161))),
-        (NegativeBinomial(2, (0.1, 0.9)), 3, lambda x: st.nbinom.pmf(x, 6, np.clip(6 / (6 + x), 0.1, 0.9))),
+        (
+            NegativeBinomial(2, (0.1, 0.9)),
+            3,
+            lambda x: st.nbinom.pmf(x, 6, np.clip(6 / (6 + x), 0.1, 0.9)),
+        ),
     ],
 )
 def test_shtarkov_on_a_restricted_range(model, k, likelihood):
@@ -67,12 +75,16 @@ def test_shtarkov_on_a_restricted_range(model, k, likelihood):
 
 
 @pytest.mark.parametrize(
-    "model", [Exponential((0.5, 8)), Normal((-5, 5), 1), Normal(0, (1, 10)), Poisson((0, 20), 3)], ids=repr
+    "model",
+    [Exponential((0.5, 8)), Normal((-5, 5), 1), Normal(0, (1, 10)), Poisson((0, 20), 3)],
+    ids=repr,
 )
 def test_capacity_lies_between_its_bounds_and_closes_on_the_limit(model):
     table = converge(model, [1, 30, 1000]).table
     assert (table["jeffreys_information"] < table["capacity"]).all()
-    assert (table["upper"] < np.minimum(table["shtarkov"], table["jeffreys_worst_redundancy"])).all()
+    assert (
+        table["upper"] < np.minimum(table["shtarkov"], table["jeffreys_worst_redundancy"])
+    ).all()
     assert (np.diff(table["ks_distance"]) < 0).all()
     assert 0 < table["capacity"][-1] - table["asymptote"][-1] < 0.05
 
@@ -134,7 +146,11 @@ def test_an_interrupted_sweep_hands_back_what_it_finished(monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"ks": []}, "empty"), ({"ks": [1, 0]}, "k is a count"), ({"ks": [1], "method": "x"}, "method")],
+    [
+        ({"ks": []}, "empty"),
+        ({"ks": [1, 0]}, "k is a count"),
+        ({"ks": [1], "method": "x"}, "method"),
+    ],
 )
 def test_bad_arguments(options, words):
     with pytest.raises(ValueError, match=words):

@@ -41,7 +41,9 @@ each_family = pytest.mark.parametrize(("model", "point", "law"), FAMILIES, ids=r
 def test_log_prob_is_scipys(model, point, law):
     x = np.append(law.ppf([0.01, 0.3, 0.9, 0.9999]), -1.0)
     expected = law.logpmf(x) if hasattr(law, "pmf") else law.logpdf(x)
-    np.testing.assert_allclose(model.log_prob(x[None], np.array([point], float))[0], expected, 1e-11)
+    np.testing.assert_allclose(
+        model.log_prob(x[None], np.array([point], float))[0], expected, 1e-11
+    )
 
 
 @each_family
@@ -76,8 +78,12 @@ def test_large_counts_keep_their_digits(n):
     x = np.round(n / 4 + np.sqrt(n) * np.array([-3, -0.5, 0, 1, 2]))
     with mpmath.workdps(40):
         quarter = mpmath.mpf(1) / 4
-        binomial = [mpmath.binomial(n, int(c)) * quarter ** int(c) * (1 - quarter) ** int(n - c) for c in x]
-        poisson = [(n * quarter) ** int(c) * mpmath.exp(-n * quarter) / mpmath.factorial(int(c)) for c in x]
+        binomial = [
+            mpmath.binomial(n, int(c)) * quarter ** int(c) * (1 - quarter) ** int(n - c) for c in x
+        ]
+        poisson = [
+            (n * quarter) ** int(c) * mpmath.exp(-n * quarter) / mpmath.factorial(int(c)) for c in x
+        ]
         expected = [[float(mpmath.log(p)) for p in law] for law in (binomial, poisson)]
     found = [
         Binomial(n).log_prob(x[None], np.array([[0.25]]))[0],

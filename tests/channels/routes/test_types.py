@@ -15,5 +15,7 @@ def test_types_count_every_sequence_once(letters, k):
     for sequence in itertools.product(range(letters), repeat=k):
         key = tuple(np.bincount(sequence, minlength=letters))
         expected[key] = expected.get(key, 0) + 1
-    assert dict(zip(map(tuple, counts), np.exp(log_sequences), strict=True)) == pytest.approx(expected)
+    assert dict(zip(map(tuple, counts), np.exp(log_sequences), strict=True)) == pytest.approx(
+        expected
+    )
     assert math.isclose(count_types(letters, k), len(expected))
