@@ -8,8 +8,9 @@ import jax
 import numpy as np
 import pytest
 
-from capacity.finite import solve_matrix, sweep_matrix
+from capacity.finite import solve_batch, solve_matrix, sweep_matrix
 from channels.forms import reading
+from channels.forms.resident import Resident
 from tests import checker, nasty
 
 ROOT = Path(__file__).parents[3]
@@ -59,3 +60,13 @@ def test_a_matrix_on_a_device_is_checked_and_solved_there():
     checker.assert_certified(matrix, sweep_matrix(array, tol=1e-3), tol=1e-3)
     with pytest.raises(ValueError, match="row 0 sums to 2"):
         solve_matrix(doubled)
+
+
+def test_large_host_work_goes_to_an_accelerator(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(reading, "ACCELERATED_ENTRIES", 100)
+    matrices = nasty.plain(np.random.default_rng(2), (200, 30, 4))
+    assert isinstance(reading.read_matrix(matrices[0]).form, Resident)
+    checker.assert_certified(matrices[0], solve_matrix(matrices[0]))
+    narrow = jax.numpy.float32(matrices)
+    checker.assert_batch_certified(narrow, solve_batch(narrow))
