@@ -38,9 +38,9 @@ def solve(
 
     `channel` is a model, a discretized channel, or a matrix with one row per input. For a model the
     bounds hold over its whole continuous range. `tol` is the gap to reach, or for a sampled channel
-    the standard error. `max_iter` counts the entries of `history`: steps for a matrix, and rounds of
-    moving the atoms for a model. `constraints` are `AtMost` and `Equal` conditions. `points` are θ
-    values that the search must visit, and `start` is the solution of a nearby problem.
+    the standard error. `max_iter` counts the entries of `history`: steps for a matrix, and rounds
+    of moving the atoms for a model. `constraints` are `AtMost` and `Equal` conditions. `points` are
+    θ values that the search must visit, and `start` is the solution of a nearby problem.
 
     Raises `NotConverged`, which holds the best result, if the gap stays above the tolerance.
 

@@ -64,6 +64,17 @@ def repeats(k: Any) -> int:
     return result
 
 
+def totals(index: NDArray[Any], weights: Floats, size: int = 0) -> Floats:
+    """The sum of the weights at each index from 0 on, for `size` of them at least."""
+    return np.bincount(index, weights, size).astype(np.float64, copy=False)
+
+
+def merged(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The distinct points, (n,) or (n, d), in increasing order, each with its total weight."""
+    distinct, index = np.unique(points, axis=0 if points.ndim > 1 else None, return_inverse=True)
+    return distinct, totals(index, weights)
+
+
 def scalar_or_array(values: Floats, shape: tuple[int, ...]) -> Any:
     """Values computed point by point, in the caller's shape: a float for a single point."""
     shaped = values.reshape(shape + values.shape[1:])

@@ -8,7 +8,7 @@ import numpy as np
 from capacity.continuous.survey import survey
 from capacity.information.quadrature import Density
 from capacity.results.atoms import AtomicPrior
-from channels.arrays import Floats
+from channels.arrays import Floats, merged
 from channels.model import Model
 from channels.routes.channel import InfiniteCapacity, NoRoute, subdivide
 from channels.routes.choice import Route, find_route
@@ -60,8 +60,7 @@ class Mixture(NamedTuple):
     def worst_redundancy(self) -> float:
         """An upper bound on the capacity, as any prior's largest redundancy is."""
         (channel, chart), (_, atoms, weights) = self.route, self.terms[-1]
-        inputs, index = np.unique(chart.forward(atoms), return_inverse=True)
-        curve = channel.redundancy(inputs, np.bincount(index, weights))
+        curve = channel.redundancy(*merged(chart.forward(atoms), weights))
         values = curve(channel.grid)
         return survey(curve, channel.grid, values, values.max(), SLACK).upper + SLACK
 

@@ -49,7 +49,7 @@ def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -
     >>> round(mutual_information(Bernoulli(), scipy.stats.uniform(), k=10), 9)
     0.853997346
     """
-    prior, k = read_prior(require_model(model), prior), repeats(k)
+    prior, k = prior_for(require_model(model), prior), repeats(k)
     with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
         if model.space.dimension == 1:
             return Mixture.of(model, prior, k, np.empty(0)).information()
@@ -64,7 +64,7 @@ def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: 
     Its mean under the prior is the mutual information, and its maximum is at least the capacity.
     Where the channel must be sampled, the value at a single θ has a `standard_error`.
     """
-    prior, k = read_prior(require_model(model), prior), repeats(k)
+    prior, k = prior_for(require_model(model), prior), repeats(k)
     points, shape = model.space.points(theta)
     with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
         if model.space.dimension == 1:
@@ -81,23 +81,24 @@ def deterministic(model: Model) -> AbstractContextManager[None]:
     return nullcontext() if model.finite_inputs else suppress(NoRoute)
 
 
-def read_prior(model: Model, prior: Any) -> Any:
-    """The prior, with a Solution, a matrix's weights or a discrete distribution as atoms."""
+def prior_for(model: Model, prior: Any) -> Any:
+    """As `read_prior`; a model with finitely many parameter values also takes plain weights."""
+    if not model.finite_inputs or hasattr(prior, "pmf"):
+        return read_prior(prior)
+    weights = real_array("prior", getattr(read_prior(prior), "weights", prior)).astype(np.float64)
+    total = weights.sum()
+    if weights.shape != (model.finite_inputs,) or weights.min() < 0 or not abs(total - 1) < 0.01:
+        raise ValueError(
+            f"prior must be {model.finite_inputs} weights that sum to 1, one for each row, but is "
+            f"{prior!r}."
+        )
+    return AtomicPrior(np.arange(float(len(weights))), weights / total, resolved=True)
+
+
+def read_prior(prior: Any) -> Any:
+    """The prior, with a Solution or a discrete distribution as its atoms."""
     if isinstance(prior, Solution):
-        prior = prior.prior
-    if model.finite_inputs and not hasattr(prior, "pmf"):
-        weights = real_array("prior", getattr(prior, "weights", prior)).astype(np.float64)
-        total = weights.sum()
-        if (
-            weights.shape != (model.finite_inputs,)
-            or weights.min() < 0
-            or not abs(total - 1) < 0.01
-        ):
-            raise ValueError(
-                f"prior must be {model.finite_inputs} weights that sum to 1, one for each row, "
-                f"but is {prior!r}."
-            )
-        return AtomicPrior(np.arange(float(len(weights))), weights / total, resolved=True)
+        return prior.prior
     if not hasattr(prior, "pmf") or not hasattr(prior, "ppf"):
         return prior
     listed = getattr(getattr(prior, "dist", prior), "xk", None)

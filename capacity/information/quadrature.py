@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from capacity.priors import Prior
-from channels.arrays import Floats
+from channels.arrays import Floats, merged
 from channels.space import Space
 
 # Gauss-Legendre nodes to a grid cell: rows are bumps about two cells wide, so this gives 1e-13.
@@ -88,6 +88,5 @@ class Density(NamedTuple):
             split = np.column_stack([cells[:, 0], middles, middles, cells[:, 1]])[~good & ~lumped]
             if not len(cells := split.reshape(-1, 2)):
                 break
-        points, index = np.unique(np.concatenate(atoms), return_inverse=True)
-        mass = np.bincount(index, np.concatenate(weights))
+        points, mass = merged(np.concatenate(atoms), np.concatenate(weights))
         return points[mass > 0], mass[mass > 0] / math.fsum(mass)

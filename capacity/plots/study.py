@@ -1,5 +1,6 @@
 """The three pictures of a convergence study."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
@@ -113,7 +114,7 @@ def plot_cdfs(ax: Axes, study: "Study", solutions: list[Solution]) -> None:
         solution = solutions[index]
         atoms = np.clip(first_parameter(solution), *ends)
         levels = np.cumsum(solution.prior.weights[np.argsort(atoms)])
-        theta, levels = [ends[0], *np.sort(atoms), ends[1]], [0, *levels, 1]
+        theta, levels = np.r_[ends[0], np.sort(atoms), ends[1]], np.r_[0, levels, 1]
         ax.step(theta, levels, where="post", color=colour, lw=1.3, label=f"k = {solution.k:,}")
     if (limit := study.limit) is not None:
         theta = bin_edges(ax, ends, 400)
@@ -136,13 +137,14 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
     ax.fill_between(k, below, above, color=BLUE, alpha=0.1, linewidth=0)
     thin: dict[str, Any] = {"lw": 1.1, "marker": "." if len(k) < 3 else ""}
     bold: dict[str, Any] = {"lw": 1.8, "marker": "o" if len(k) <= 12 else "", "ms": 4, "zorder": 3}
-    for name, label, style in [
+    curves: list[tuple[str, str, dict[str, Any]]] = [
         ("jeffreys_worst_redundancy", "Jeffreys' worst redundancy", thin | {"color": RED}),
         ("shtarkov", "Shtarkov's regret", thin | {"color": ORANGE}),
         ("capacity", "capacity", bold | {"color": BLUE}),
         ("jeffreys_information", "Jeffreys' information", thin | {"color": GREEN}),
         ("asymptote", "Clarke–Barron asymptote", thin | {"color": "black", "ls": ":"}),
-    ]:
+    ]
+    for name, label, style in curves:
         if not np.isnan(table[name]).all():
             ax.plot(k, table[name], label=label, **style)
     if table["standard_error"].any():
@@ -151,7 +153,7 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
     ax.set_ylim(bottom=0)
     ax.set_xlabel("observations, k")
     ax.set_ylabel("information (nats)")
-    bits = ax.secondary_yaxis("right", (lambda y: y / NATS_PER_BIT, lambda y: y * NATS_PER_BIT))
+    bits = ax.secondary_yaxis("right", (partial(np.multiply, 1 / NATS_PER_BIT), partial(np.multiply, NATS_PER_BIT)))
     bits.set_ylabel("bits")
     ax.set_title("Capacity between its bounds", fontsize="medium")
     ax.legend(loc="upper left", **LEGEND)

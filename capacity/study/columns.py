@@ -69,7 +69,7 @@ class Columns:
     def _atoms(self, solution: Solution) -> tuple[float]:
         if not solution.prior.resolved:
             raise Absent(UNRESOLVED)
-        return (np.count_nonzero(solution.prior.weights),)
+        return (int(np.count_nonzero(solution.prior.weights)),)
 
     def _asymptote(self, solution: Solution) -> tuple[float]:
         volume = given(self.jeffreys).log_normalizer

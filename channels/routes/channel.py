@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from channels.arrays import EPSILON, Floats
+from channels.arrays import EPSILON, Floats, totals
 from channels.forms import Form
 from channels.space import Space
 
@@ -81,7 +81,7 @@ class Channel(ABC):
         def curve(theta: Floats) -> Floats:
             inputs = np.union1d(atoms, theta)
             form = self.at(inputs)
-            spread = np.bincount(np.searchsorted(inputs, atoms), weights, len(inputs))
+            spread = totals(np.searchsorted(inputs, atoms), weights, len(inputs))
             return form.divergence(form.mix(spread))[np.searchsorted(inputs, theta)]
 
         return curve

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Floats, merged
 from channels.calculus import irregularity
 from channels.calculus.probes import once_per_model
 from channels.families import Family
@@ -33,8 +33,7 @@ class Route(NamedTuple):
 
     def redundancy(self, atoms: Floats, weights: Floats) -> Callable[[Floats], Floats]:
         """The channel's redundancy, for atoms and points given as θ, in any order."""
-        inputs, index = np.unique(self.chart.forward(atoms), return_inverse=True)
-        curve = self.channel.redundancy(inputs, np.bincount(index, weights))
+        curve = self.channel.redundancy(*merged(self.chart.forward(atoms), weights))
 
         def at(theta: Floats) -> Floats:
             points, index = np.unique(self.chart.forward(theta), return_inverse=True)
