@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from capacity.request import Request
 from channels.arrays import Floats, Ints
 from channels.forms.form import Array, dots
 from channels.regions.cube import Cube
+from channels.sampled.kernels import HOST_BATCH, has_accelerator
 from channels.sampled.likelihoods import whitened_means
 
 # The step of a difference in the unit cube. Slopes only steer, so their error costs nothing.
@@ -21,6 +23,8 @@ STEP = 1e-7
 EASED, STIFFENED, DAMPINGS = 0.4, 6.0, (1e-10, 1e12)
 # Pairs of a data set and an atom in one step, and the fewest and most data sets for each atom.
 PAIRS, FEWEST, MOST = 2**22, 4, 128
+# The fewest points that share a matrix product.
+LEAST_ROWS = 16
 
 
 class Particles(NamedTuple):
@@ -91,28 +95,26 @@ def redundancy_and_slope(
     pairs = np.clip(PAIRS // (len(points) * len(atoms)), FEWEST, MOST) // 2
     # All points share the noise, which comes in opposite pairs: both cancel errors between them.
     noise = generator.standard_normal((pairs, points.shape[1]))
-    origin = atoms.mean(axis=0)
+    noise, origin = np.vstack([noise, -noise]), atoms.mean(axis=0)
+    rows = len(points) if has_accelerator() else max(HOST_BATCH // (len(noise) * len(atoms)), LEAST_ROWS)
     with jax.enable_x64(True):
-        found = _sampled(points - origin, atoms - origin, log_weights, np.vstack([noise, -noise]))
-        return jax.device_get(found)
+        return jax.device_get(_sampled(points - origin, atoms - origin, log_weights, noise, rows))
 
 
-@jax.jit
-def _sampled(points: Array, atoms: Array, log_weights: Array, noise: Array) -> tuple[Array, Array]:
+@partial(jax.jit, static_argnums=4)
+def _sampled(points: Array, atoms: Array, log_weights: Array, noise: Array, rows: int) -> tuple[Array, Array]:
     """The gradient of D is the mean of μ less the posterior mean of the atoms."""
-    squares = dots(points, points)[:, None] + dots(atoms, atoms) - 2 * points @ atoms.T
-    nearest = (log_weights - squares / 2).max(axis=1)
     # Differences are formed in float64; the many exponentials need only float32.
-    logs = (log_weights - squares / 2 - nearest[:, None]).astype(jnp.float32)
+    shifts, own = (noise @ atoms.T).astype(jnp.float32), log_weights - dots(atoms, atoms) / 2
 
-    def add(sums: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
-        terms = logs + (atoms @ shift).astype(jnp.float32)
+    def at(point: Array) -> tuple[Array, Array]:
+        logs = own + atoms @ point - point @ point / 2
+        terms = (logs - logs.max()).astype(jnp.float32) + shifts
         top = terms.max(axis=1, keepdims=True)
         joint = jnp.exp(terms - top)
         mixture = joint.sum(axis=1, keepdims=True)
-        return (sums[0] - (top + jnp.log(mixture))[:, 0], sums[1] + joint / mixture), None
+        posterior = (joint / mixture).sum(axis=0).astype(atoms.dtype)
+        value = -(top + jnp.log(mixture)).mean() - logs.max()
+        return value, point - posterior @ atoms / posterior.sum()
 
-    values, posteriors = jax.lax.scan(add, (0 * nearest, 0 * logs), noise)[0]
-    posteriors = posteriors.astype(points.dtype)
-    centres = posteriors @ atoms / posteriors.sum(axis=1, keepdims=True)
-    return values / len(noise) - nearest, points - centres
+    return jax.lax.map(at, points, batch_size=rows)

@@ -1,7 +1,5 @@
 """From a mean model with many parameters to a Solution, by a search with no guarantee."""
 
-import math
-
 import numpy as np
 
 from capacity.finite import one_blas_thread
@@ -13,7 +11,7 @@ from capacity.sampled.bounds import lower_margin, upper_margins
 from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from capacity.sampled.redundancy import Resampled
 from capacity.sampled.solving import delivered
-from capacity.sampled.swarm import Swarm, candidates, farthest, feasible, filled, improved, merged
+from capacity.sampled.swarm import LONGEST, SHORTEST, Swarm, candidates, farthest, feasible, filled, improved, merged
 from channels.arrays import Floats, frozen
 from channels.model import Model
 from channels.regions.cube import Cube
@@ -25,19 +23,21 @@ from channels.sampled.sampler import Sampler
 from channels.sampled.tiles import Tile
 
 SEARCH_TOL = 0.01
-# Atoms in the first round, and the most. Each round has twice as many as the last, or as many.
+# Atoms in the first round, and the most. Each round has twice as many as the last.
 FIRST_ATOMS, MOST_ATOMS = 128, 4096
 # A round has room enough if no more than this share of its atoms end up distinct and at work.
 ROOMY = 0.75
-MOST_ROUNDS = 8
+# With the most atoms, a result is accepted if the last doubling gained less than this, in nats.
+LAST_GAIN = 0.05
 # The most entries in the Jacobians of one step: 1 GB.
 MAX_SLOPES = 2**27
 # If this many atoms can all be this far apart, in units of the noise, more would be needed.
 APART = 4.0
 # Atoms under this share of an even weight are left out of the result.
 SLIGHT = 0.002
-# Ascent steps in the hunt for the largest redundancy, and the points that are then measured.
-ASCENT, ROUGH, FINALISTS = 30, 512, 8
+# In the hunt for the largest redundancy, points climb for some steps. The highest are measured
+# roughly, and the highest of those well.
+MOST_PROBES, ASCENT, CONTENDERS, ROUGH, FINALISTS = 2048, 40, 64, 2048, 4
 
 
 def search(request: Request) -> Solution:
@@ -51,14 +51,15 @@ def search(request: Request) -> Solution:
     require_mean(model)
     with one_blas_thread, np.errstate(under="ignore"):
         swarm, size = first_swarm(surface, generator)
-        lowers, rounds = [0.0], request.max_iter or MOST_ROUNDS
-        for _ in progress(range(rounds), "Moving atoms"):
+        lowers, rounds = [0.0], request.max_iter or MOST_ATOMS.bit_length()
+        for _ in progress(iter(range(rounds)), "Moving atoms"):
             swarm = improved(surface, swarm, size, generator)
             atoms, log_weights = merged(swarm, SLIGHT)
             weights = np.exp(feasible(surface, atoms, log_weights, 0 * swarm.multipliers)[0])
             lowers.append(measured(request, atoms, weights, tol / 4, generator).value)
-            settled = len(weights) <= ROOMY * size or lowers[-1] - lowers[-2] < tol
-            if settled or size == MOST_ATOMS:
+            gain = max(tol, LAST_GAIN * (size == MOST_ATOMS))
+            settled = len(weights) <= ROOMY * size or lowers[-1] - lowers[-2] < gain
+            if settled or size == MOST_ATOMS or len(lowers) > rounds:
                 break
             size *= 2
         found = measured(request, atoms, weights, tol, generator)
@@ -131,18 +132,20 @@ def largest_redundancy(
 ) -> tuple[float, float]:
     """The highest that points climb, from the atoms and the gaps, less charges; and its margin."""
     request, size, prices = surface.request, len(swarm.log_weights), swarm.multipliers
-    probes = filled(surface, swarm, max(size, 2 ** math.ceil(math.log2(2 * len(weights)))), generator).atoms
-    # Weightless copies keep the shapes that are already compiled.
+    probes = filled(surface, swarm, 2 * size, generator).atoms
+    probes = probes.take(generator.permutation(2 * size)[:MOST_PROBES])
+    # Weightless copies keep the number of compiled shapes small.
     means = atoms.means.take(np.arange(size), axis=0, mode="clip")
     log_weights = np.append(np.log(weights), np.full(size - len(weights), -np.inf))
-    for length in np.geomspace(1, 0.2, ASCENT):
-        slopes = redundancy_and_slope(probes.means, means, log_weights, generator)[1]
+    heights = np.zeros(len(probes.places))
+    for length in np.geomspace(LONGEST, SHORTEST, ASCENT):
+        values, slopes = redundancy_and_slope(probes.means, means, log_weights, generator)
+        heights += (values - probes.spending @ prices) / length
         probes = surface.climb(probes, length * slopes, length * prices)
-    cube = Cube(request.model.space)
+    probes, cube = probes.take(np.argsort(-heights)[:CONTENDERS]), Cube(request.model.space)
     theta, charges = cube.backward(probes.places), probes.spending @ prices
     prior = request.model, request.k, cube.backward(atoms.places), weights
-    rough = redundancy_at(*prior, theta, generator, ROUGH)[0] - charges
-    best = np.argsort(-rough)[:FINALISTS]
+    best = np.argsort(charges - redundancy_at(*prior, theta, generator, ROUGH)[0])[:FINALISTS]
     values, errors = redundancy_at(*prior, theta[best], generator)
     top = (values - charges[best]).argmax()
     return float((values - charges[best])[top]), float(upper_margins(errors, np.inf)[top])

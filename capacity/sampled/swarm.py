@@ -10,7 +10,6 @@ from capacity.finite.feasibility import infeasible
 from capacity.pricing import costs_at
 from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from channels.arrays import EPSILON, Floats, Ints
-from channels.forms.form import dots
 from channels.regions.cube import Cube
 
 # Steps in a round. Their length falls from the first figure to the last, to average out noise.
@@ -26,12 +25,11 @@ SAME = 0.25
 
 
 class Swarm(NamedTuple):
-    """A prior. `multipliers` are the prices of the budgets, and `information` is rough."""
+    """A prior. `multipliers` are the prices of the budgets."""
 
     atoms: Particles
     log_weights: Floats
     multipliers: Floats
-    information: float = 0.0
 
 
 def candidates(surface: Surface, known: Floats, count: int, generator: np.random.Generator) -> Particles:
@@ -101,16 +99,15 @@ def feasible(surface: Surface, atoms: Particles, log_weights: Floats, tilt: Floa
 
 def improved(surface: Surface, swarm: Swarm, size: int, generator: np.random.Generator) -> Swarm:
     """One round with `size` atoms: Blahut-Arimoto steps on the weights, and ascent on the places."""
-    seen = []
     for step, length in enumerate(np.geomspace(LONGEST, SHORTEST, STEPS)):
         if step % RENEWAL == 0 and step < RENEWING * STEPS:
             swarm = filled(surface, swarm, size, generator)
-        atoms, log_weights, multipliers, _ = swarm
+        atoms, log_weights, multipliers = swarm
         values, slopes = redundancy_and_slope(atoms.means, atoms.means, log_weights, generator)
-        seen.append(dots(np.exp(log_weights), values))
+        values = values - np.exp(log_weights) @ values
         atoms = surface.climb(atoms, length * slopes, length * multipliers)
-        swept = np.maximum(log_weights + length * (values - seen[-1]), np.log(LEAST / size))
+        swept = np.maximum(log_weights + length * values, np.log(LEAST / size))
         log_weights, tilt = feasible(surface, atoms, swept, length * multipliers)
         # Prices move slowly, or atoms and weights would chase each other.
         swarm = Swarm(atoms, log_weights, multipliers + (tilt - length * multipliers) / 2)
-    return swarm._replace(information=float(np.mean(seen[-STEPS // 4 :])))
+    return swarm

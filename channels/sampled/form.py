@@ -58,8 +58,15 @@ class Tiled:
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
         system = np.diag(diagonal)
         for (rows, values), scale in self.beside(inverse_root(mixture)):
-            system[np.ix_(rows, rows)] += gram(values * scale)
+            if len(rows):
+                system[np.ix_(rows, rows)] += gram(values * scale)
         return full_solver(system)
+
+    def take(self, kept: Ints) -> "Tiled":
+        used = [np.isin(block.rows, kept) for block in self.blocks]
+        pairs = zip(self.blocks, used, strict=True)
+        blocks = [Block(np.searchsorted(kept, rows[own]), values[own]) for (rows, values), own in pairs]
+        return Tiled(blocks, self.entropies[kept])
 
     def tosparse(self) -> scipy.sparse.csr_array:
         parts = []
