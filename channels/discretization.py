@@ -99,9 +99,8 @@ def discretize_line(
     if isinstance(model, MatrixModel) and theta is None:
         theta = frozen(np.arange(model.form.shape[0]))
         if k == 1:
-            return Discretized(
-                model, k, "matrix", theta, model.listed, model.form, theta.astype(int)
-            )
+            columns = frozen(np.arange(model.form.shape[1]))
+            return Discretized(model, k, "matrix", theta, columns, model.form, theta.astype(int))
     try:
         channel, chart = find_route(model, k, () if theta is None else tuple(theta))
     except NoRoute as reason:

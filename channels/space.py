@@ -53,7 +53,7 @@ class Space:
 
     def contains(self, points: Floats) -> Bools:
         """Which of the points, of shape (n, d), lie in the space."""
-        inside = ((points >= self.lower) & (points <= self.upper)).all(axis=-1)
+        inside = np.asarray(((points >= self.lower) & (points <= self.upper)).all(axis=-1))
         if self.simplex:
             return inside & (points.sum(axis=-1) <= 1 + self.dimension * EPSILON)
         return inside

@@ -27,7 +27,7 @@ def plot_solution(solution: "Solution", ax: Axes | None) -> Axes:
     ax = axes(ax)
     title = f"{solution.capacity:.6g} nats ({solution.bits:.6g} bits)"
     if model is None or model.finite_inputs:
-        stems(ax, np.arange(len(prior.weights)), prior.weights)
+        stems(ax, np.arange(float(len(prior.weights))), prior.weights)
         ax.set_xlabel("input")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         if len(prior.atoms) <= MOST_LABELS:

@@ -61,7 +61,7 @@ class AtomicPrior:
         return self.atoms[generator.choice(len(self.weights), count("n", n), p=self.weights)]
 
     def __repr__(self) -> str:
-        support = np.flatnonzero(self.weights)
+        support = np.flatnonzero(self.weights).tolist()
         state = "resolved" if self.resolved else "not resolved: only their CDF has meaning"
         lines = [f"AtomicPrior: {len(support)} atom{'s' * (len(support) != 1)}, {state}"]
         if len(support) <= 2 * SHOWN:

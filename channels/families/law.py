@@ -85,7 +85,7 @@ class Law(ABC):
 
     def lattice(self, first: float, last: float, step: float) -> Lattice:
         """Nodes, in order of place, that integrate every row lying between two places."""
-        places = step * np.arange(math.floor(first / step), math.ceil(last / step) + 1)
+        places = step * np.arange(first // step, last // step + 2, dtype=np.float64)
         statistic = self.statistic(places)
         return Lattice(places, statistic, self.log_height(statistic) + math.log(step))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import elementwise
 
-from channels.arrays import Floats
+from channels.arrays import Floats, Ints
 from channels.calculus.probes import spread
 from channels.space import Space
 
@@ -17,6 +17,7 @@ DECADES = np.concatenate([np.arange(4.0, 16), [20, 30, 50, 100, 150]])
 SUSPECT = 3.0
 # Halvings that take a cell down to neighbouring floats.
 HALVINGS = 52
+FEW_FLOATS = 16
 
 
 def even_probes(space: Space) -> Floats:
@@ -94,7 +95,7 @@ class Image(Chart):
         self.theta, self.values = theta, values
 
     def _with_extremes(
-        self, theta: Floats, values: Floats, moving: Floats, slopes: Floats
+        self, theta: Floats, values: Floats, moving: Ints, slopes: Floats
     ) -> tuple[Floats, Floats]:
         """The probes, and the turning points between them."""
         turn = slopes[moving[:-1]] != slopes[moving[1:]]
@@ -130,6 +131,16 @@ class Image(Chart):
             theta[nearer, index], values[nearer, index] = middle, value
         left = np.abs(values[1] - values[0])
         return bool((left > np.maximum(1e-6 * steps[cells], 1e-12 * np.abs(values[0]))).any())
+
+    def approaches(self) -> list[tuple[float, Floats]]:
+        """Where the function may run off: each end and each extreme, with its last values there."""
+        found = [(self.ends[0], self.values[:2]), (self.ends[1], self.values[-2:])]
+        for index in {self.values.argmin(), self.values.argmax()} - {0, len(self.theta) - 1}:
+            theta = self.theta[index]
+            nudge = FEW_FLOATS * np.spacing(max(abs(theta), np.median(np.diff(self.theta))))
+            beside = np.clip(theta + np.array([-nudge, 0, nudge]), *self.theta[[0, -1]])
+            found.append((theta, self.function(beside)))
+        return found
 
     def forward(self, theta: Floats) -> Floats:
         values = self.function(np.clip(theta, self.theta[0], self.theta[-1]))

@@ -1,6 +1,7 @@
 """Choosing the route from a one-parameter model to the channel of its k observations."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from channels.space import Space
 
 # Arc length still gained between the last two probes before an end, past which it has no limit.
 UNSETTLED = 1e-6
+# Arc length gained over a few floats of θ, past which only rounding keeps the law from degenerating.
+SINGULAR = 0.1
 
 
 class Route(NamedTuple):
@@ -96,22 +99,18 @@ def exact_route(
     if law is None:
         return None
     anchor = law.anchor if isinstance(law, EndLaw) else None
-    chart: Chart | None = Chart()
-    values = np.append(space.lower, space.upper)
-    if family is not model or (anchor is not None and not anchor == 0 <= values[0]):
-        chart = image(model, anchor, points, *values)
-        if chart is None:
+    chart, low, high = Chart(), space.lower[0], space.upper[0]
+    if family is not model or (anchor is not None and not anchor == 0 <= low):
+        found = image(model, anchor, points, low, high)
+        if found is None:
             return None
-        values = chart.values
-    low, high = values.min(), values.max()
-    for end, last in (space.lower[0], values[:2]), (space.upper[0], values[:-3:-1]):
-        arcs = arc_lengths(law, last)
-        approached = isinstance(chart, Image) and end not in chart.theta[[0, -1]]
-        if not np.isfinite(arcs[0]) or (approached and not abs(arcs[1] - arcs[0]) < UNSETTLED):
-            raise InfiniteCapacity.towards(space, end)
-    if not np.isfinite(arcs := arc_lengths(law, np.array([low, high]))).all():
-        (pole,) = chart.backward(np.array([high if np.isfinite(arcs[0]) else low]))
-        raise InfiniteCapacity.towards(space, pole)
+        chart, low, high = found, found.values.min(), found.values.max()
+        for theta, inputs in found.approaches():
+            steps = np.abs(np.diff(arc_lengths(law, inputs)))
+            if not steps.max() < (UNSETTLED if np.isinf(theta) else SINGULAR):
+                raise InfiniteCapacity.towards(space, theta)
+    elif not np.isfinite(arcs := arc_lengths(law, np.array([low, high]))).all():
+        raise InfiniteCapacity.towards(space, high if np.isfinite(arcs[0]) else low)
     if isinstance(law, EndLaw):
         return Route(ExtremeChannel(law, low, high), chart)
     law = family.law(k, low)
@@ -133,10 +132,11 @@ def image(
     chart = Image(
         FamilyInput(model, anchor), Space.of({model.space.names[0]: (low, high)}), np.array(points)
     )
-    return None if chart.jumps() else chart
+    return None if np.ptp(chart.values) == 0 or chart.jumps() else chart
 
 
-class FamilyInput(NamedTuple):
+@dataclass(frozen=True)
+class FamilyInput:
     """A model's parameter as its family's; a class, so that a model that has met one pickles."""
 
     model: Model

@@ -158,7 +158,7 @@ class ExactChannel(Channel):
         near, far = self.law.centre(ends)
 
         def deviance(places: Floats, statistic: Floats) -> Floats:
-            nearest = self.law.deviance(statistic, np.where(places < near, *ends))
+            nearest = self.law.deviance(statistic, np.where(places < near, ends[0], ends[1]))
             return np.where((places < near) | (places > far), nearest, 0)
 
         return math.log(self.law.total(deviance, np.unique([*self.extent, near, far])))

@@ -75,7 +75,8 @@ def outward(
     model: Model, space: Space, theta: Floats, end: float, points: tuple[float, ...]
 ) -> tuple[Floats, Floats]:
     """Of the probes that lead from theta[0] to an end, those needed, and the steps to them."""
-    kept, steps = [theta[0]], []
+    kept = [theta[0]]
+    steps: list[float] = []
     for probe in theta[1:]:
         done = len(steps) > 1 and max(steps[-2:]) < SETTLED
         if done and probe != end and probe not in points:

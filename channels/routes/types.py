@@ -118,7 +118,7 @@ class Tally:
             strict=True,
         )
         parts = tuple(np.indices([len(own) for own in logs]).reshape(len(logs), -1))
-        sequences = sum(own[part] for own, part in zip(logs, parts, strict=True))
+        sequences = np.sum([own[part] for own, part in zip(logs, parts, strict=True)], axis=0)
         whole = cls(sources, order, list(counts), sequences, parts)
         best = np.full(len(sequences), -np.inf)
         for block in whole.blocks(theta):

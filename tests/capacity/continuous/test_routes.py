@@ -159,6 +159,10 @@ def test_a_model_that_jumps_has_only_the_laws_that_it_reaches():
     assert holds(solve(model, 12), solve(from_matrix([[0.1, 0.9], [0.8, 0.2]]), 12).capacity, 1e-9)
 
 
+def test_a_model_that_ignores_its_parameter_has_no_capacity():
+    assert solve(from_distribution(lambda t: st.poisson(2 + 0 * t), {"t": (0, 1)}), 3).upper < 1e-9
+
+
 def test_a_density_with_a_point_mass():
     best = solve(censor(Exponential((0.1, 5)), upper=2.0))
     nodes, weights = np.polynomial.legendre.leggauss(80)
@@ -186,7 +190,14 @@ def test_a_design_of_fixed_covariates():
 
 
 @pytest.mark.parametrize(
-    ("law", "ends"), [(st.cauchy, (0, np.inf)), (lambda t: st.cauchy(0, t), (0, 4))]
+    ("law", "ends"),
+    [
+        (st.cauchy, (0, np.inf)),
+        (lambda t: st.cauchy(0, t), (0, 4)),
+        (lambda t: st.poisson(np.log1p(t)), (0, np.inf)),
+        (lambda t: st.expon(0, np.sin(t)), (1, np.pi)),
+        (lambda t: st.norm(0, np.abs(t * t - 2) + 1e-300), (1, 2)),
+    ],
 )
 def test_an_endless_model_is_refused(law, ends):
     with pytest.raises(ValueError, match="capacity is infinite"):
