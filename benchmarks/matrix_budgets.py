@@ -8,7 +8,7 @@ import scipy
 
 import capacity
 from benchmarks.cases import binomial, dirichlet, gaussian, normalized
-from benchmarks.matrices import CAP, HEADER
+from benchmarks.matrices import CAP, HEADER, milliseconds
 from benchmarks.peers import fastest_peer, true_gap
 from benchmarks.timing import table, warm
 
@@ -32,7 +32,7 @@ def rows() -> Iterator[tuple[Any, ...]]:
         )
         peer = fastest_peer(matrix, limits=limits, cap=CAP)
         ours = 1e3 * seconds, true_gap(matrix, solution.prior.weights, limits)
-        yield name, *ours, peer.name, f"{1e3 * peer.seconds:,.1f}", peer.gap, peer.seconds / seconds
+        yield name, *ours, peer.name, milliseconds(peer.seconds), peer.gap, peer.seconds / seconds
 
 
 def main() -> None:

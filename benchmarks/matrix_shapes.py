@@ -5,7 +5,7 @@ import tracemalloc
 import capacity
 from benchmarks.cases import SHAPES, TINY, band, dirichlet
 from benchmarks.matrices import HEADER, race
-from benchmarks.peers import fastest_loop
+from benchmarks.peers import CONIC, fastest_loop
 from benchmarks.timing import once, table, warm
 
 # A peer's loop is timed on this many of the batch's channels.
@@ -43,7 +43,8 @@ def large_band() -> None:
 
 def main() -> None:
     table("Matrices of other kinds", HEADER, race(SHAPES))
-    table("Tiny matrices", HEADER, race(TINY))
+    table("Tiny matrices, against cvxpy", HEADER, race(TINY, CONIC))
+    table("Tiny matrices, against qif", HEADER, race(TINY, ["qif"]))
     batch()
     large_band()
 

@@ -25,6 +25,7 @@ CONIC_FLOOR = 1e-14
 SWEEP_FLOOR = 1e-200
 # A run shorter than this, in seconds, is repeated and its best time kept.
 BRIEF = 0.2
+SLOW = 2.0
 # The tolerances that a peer is given, as multiples of the gap.
 TIGHTENING = np.array([10, 1, 1e-1, 1e-2, 1e-3, 1e-4])
 NEAR = 10
@@ -182,7 +183,8 @@ def _results(name: str, matrix: Any, gap: float, limits: Limits, cap: float) -> 
         while ours.recv() is None and ours.poll(cap):
             ours.recv()
             yield (result := ours.recv())
-            if result.gap <= gap or reached / 2 < result.gap <= NEAR * gap or result.gap == reached:
+            # A slow peer is given up once a tighter tolerance no longer helps it.
+            if result.gap <= gap or (result.seconds > SLOW and result.gap > reached / 2):
                 return
             reached = result.gap
     except EOFError:
