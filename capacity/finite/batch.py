@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 from typing import Any
 
 import jax
@@ -25,15 +26,22 @@ LEAST_COMPILED = 64
 # Past this many entries in a channel, a working set for each beats whole steps for all.
 MOST_ENTRIES = 64 * 64
 MOST_ACCELERATED_ENTRIES = 1024 * 1024
-# Entries in one compiled call: what fits a processor's cache, and what fills an accelerator.
-CHUNK_ENTRIES = 1 << 14
-ACCELERATED_CHUNK_ENTRIES = 1 << 25
-# A chunk steps until its slowest channel is done, so on a processor it should not hold too many.
-MOST_CHUNK = 256
+# Entries in a group of channels that step together: what fits a processor's cache, and what fills
+# an accelerator.
+GROUP_ENTRIES = 1 << 14
+ACCELERATED_GROUP_ENTRIES = 1 << 25
+# A group steps until its slowest channel is done, so on a processor it should not hold too many.
+MOST_GROUP = 128
+# Groups in one compiled call on a processor, to spread the cost of the call.
+GROUPS = 8
 
-_solve_chunk = jax.jit(jax.vmap(solve_one, in_axes=(0, None)))
 # XLA's batched LAPACK waits on the thread pool that runs it, so two calls at once can deadlock.
 _one_at_a_time = threading.Lock()
+
+
+@partial(jax.jit, static_argnums=2)
+def _solve_chunk(matrices: jax.Array, tol: float | None, group: int) -> Outcome:
+    return jax.lax.map(partial(solve_one, tol=tol), matrices, batch_size=group)
 
 
 def solve_batch(matrices: Any, *, tol: float | None = None) -> Batch:
@@ -102,9 +110,10 @@ def _compiled(stack: Any, tol: float | None, accelerated: bool) -> Outcome:
     """All channels, in chunks of one shape. The last is filled up with copies."""
     size, entries = len(stack), math.prod(stack.shape[1:])
     if accelerated:
-        chunk = min(ACCELERATED_CHUNK_ENTRIES // entries, bucket(size))
+        chunk = group = min(ACCELERATED_GROUP_ENTRIES // entries, bucket(size))
     else:
-        chunk, stack = min(CHUNK_ENTRIES // entries, MOST_CHUNK), np.asarray(stack)
+        group, stack = min(GROUP_ENTRIES // entries, MOST_GROUP), np.asarray(stack)
+        chunk = GROUPS * group
 
     parts = []
     with jax.enable_x64(True):
@@ -113,5 +122,5 @@ def _compiled(stack: Any, tol: float | None, accelerated: bool) -> Outcome:
             if len(part) < chunk:
                 part = namespace(part).pad(part, ((0, chunk - len(part)), (0, 0), (0, 0)), "edge")
             with _one_at_a_time:
-                parts.append(jax.device_get(_solve_chunk(part, tol)))
+                parts.append(jax.device_get(_solve_chunk(part, tol, group)))
     return Outcome(*(np.concatenate(field)[:size] for field in zip(*parts, strict=True)))

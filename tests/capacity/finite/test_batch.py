@@ -33,8 +33,8 @@ def test_it_agrees_with_solve_down_to_the_zeros():
 def test_channels_that_the_compiled_steps_leave_are_finished(monkeypatch):
     compiled = batching._solve_chunk
 
-    def failing(part, tol):
-        outcome = compiled(part, tol)
+    def failing(*arguments):
+        outcome = compiled(*arguments)
         return outcome._replace(upper=outcome.upper.at[3].set(jnp.nan))
 
     monkeypatch.setattr(batching, "_solve_chunk", failing)
