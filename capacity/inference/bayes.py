@@ -7,7 +7,7 @@ import numpy as np
 from capacity.finite import one_blas_thread
 from capacity.inference.atomic import AtomicPosterior
 from capacity.inference.belief import Belief
-from capacity.inference.chart import Chart, Height
+from capacity.inference.chart import Chart, Height, attempt
 from capacity.inference.joint import JointPosterior
 from capacity.inference.likelihood import Likelihood
 from capacity.inference.lines import Lines
@@ -47,17 +47,10 @@ class LogPosterior(NamedTuple):
     likelihood: Likelihood
 
     def __call__(self, points: Floats) -> Floats:
-        try:
-            logs = self.likelihood(points)
-            possible = logs > -np.inf
-            if possible.any():
-                logs[possible] += self.prior(points[possible])
-            return logs
-        except (ValueError, ArithmeticError):
-            # A model may well fail at 1e-200. That matters only if there is mass nearby.
-            if len(points) == 1:
-                return np.array([np.nan])
-            return np.concatenate([self(half) for half in np.array_split(points, 2)])
+        logs = attempt(self.likelihood, points)
+        if (possible := logs > -np.inf).any():
+            logs[possible] += attempt(self.prior, points[possible])
+        return logs
 
 
 def posterior(model: Model, prior: Any, data: Any) -> Any:

@@ -24,6 +24,16 @@ FARTHEST = 200.0
 BASELINE = 2.0
 
 
+def attempt(height: Height, points: Floats) -> Floats:
+    """The values, with NaN where the model refuses: at 1e-200, say, which may not matter."""
+    try:
+        return height(points)
+    except (ValueError, ArithmeticError):
+        if len(points) == 1:
+            return np.array([np.nan])
+        return np.concatenate([attempt(height, half) for half in np.array_split(points, 2)])
+
+
 @dataclass(frozen=True)
 class ScaledAxis(Axis):
     """An axis that, on the whole line, is straight within `scale` of its pivot."""

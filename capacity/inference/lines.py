@@ -17,6 +17,8 @@ from channels.arrays import Bools, Floats, Ints
 
 FINE = chebyshev.chebpts2(4 * DEGREE + 1)
 TO_FINE = TO_CHEBYSHEV @ chebyshev.chebvander(FINE, DEGREE).T
+# One more node beyond each end shows a summit that lies next to it.
+TO_OVERHANG = TO_CHEBYSHEV @ chebyshev.chebvander(np.r_[-2 - FINE[1], FINE, 2 - FINE[-2]], DEGREE).T
 
 
 def _cell_weights(nodes: Floats) -> Floats:
@@ -35,6 +37,8 @@ AROUND = np.array([-6.9, 0.137, 7.1])
 CURVED = 5.0
 # An interpolant with a larger error says nothing of what lies between its nodes.
 ROUGH = 0.1
+# A smooth log density that falls less than this in a panel hides no peak between the fine nodes.
+STEEP = 300.0
 # Errors below this that halving does not reduce are the density's own noise.
 NOISIEST = 1e-4
 # A log density is no more accurate than this share of its size.
@@ -98,11 +102,13 @@ class Accuracy(NamedTuple):
     """A row's relative `tolerance`, which is waived for a row whose log stays under `floor`.
 
     Panels with more than the share `tail` of a row's mass are interpolated to NOISIEST as well.
+    If `closed`, the first edges bound the integral.
     """
 
     tolerance: float
     tail: float = 1.0
     floor: float = -np.inf
+    closed: bool = False
 
 
 def edges_around(peaks: Peaks, chosen: Bools, mirrored: bool) -> Floats:
@@ -126,6 +132,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Lines:
         matters = tops > accuracy.floor
         allowed = totals + np.where(matters, np.log(accuracy.tolerance), np.log(ROUGH))
         faint = np.where(matters, np.minimum(allowed, totals + np.log(accuracy.tail)), allowed)
+        faint = np.where(accuracy.closed, np.inf, faint)
         outer_rows, outer, endless = _extensions(panels, faint, turn < BLIND_STEPS)
         diverges[endless] = True
 
@@ -195,14 +202,28 @@ def _measure(
     mass = values @ FINE_WEIGHTS
     error = abs(mass - values[:, ::2] @ HALF_WEIGHTS)
     error += mass * np.where(roughness > noise, np.minimum(roughness, 1), 0)
-    # A summit between rough nodes can rise above them by as much as they fall beside it.
-    inner, sides = centred[:, 1:-1], np.stack([centred[:, :-2], centred[:, 2:]])
-    summits = np.where((inner > sides).all(axis=0), 2 * inner - sides.min(axis=0), 0)
-    hidden = np.where(summits < np.inf, summits, 0).max(axis=1, initial=0)
-    rough = ~(roughness < np.maximum(ROUGH, noise))
+    rough, hidden = ~(roughness < np.maximum(ROUGH, noise)), np.zeros(len(logs))
+    if (steep := ~(centred.min(axis=1) > -STEEP) | rough).any():
+        hidden[steep] = _hidden(centred[steep], roughness[steep])
+    rough |= hidden > peak + 1
     size = top + peak + np.log(np.diff(ends)[:, 0] / 2)
     log_errors = size + np.where(rough, hidden + np.log(2), np.log(error))
     return Panels(rows, ends, logs, roughness, noise, size + np.log(mass), log_errors)
+
+
+def _hidden(logs: Floats, roughness: Floats) -> Floats:
+    """How high each panel's log density may rise between the places where it is known."""
+
+    def summits(values: Floats) -> Floats:
+        # A summit can rise above the highest value near it by as much as they fall beside that.
+        inner, left, right = values[:, 1:-1], values[:, :-2], values[:, 2:]
+        heights = np.where((inner > left) & (inner > right), 2 * inner - np.minimum(left, right), 0)
+        return np.where(heights < np.inf, heights, 0).max(axis=1, initial=0)
+
+    hidden = summits(logs)
+    if (shaped := roughness < -logs.min(axis=1) / 1e4).any():
+        hidden[shaped] = summits(logs[shaped] @ TO_OVERHANG) + roughness[shaped]
+    return hidden
 
 
 def _divide(panels: Panels) -> tuple[Ints, Floats]:

@@ -1,0 +1,121 @@
+"""A prior's log density in PyTensor, for its C, Numba and JAX back ends."""
+
+import math
+from typing import Any
+
+import jax
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph import Apply
+from pytensor.link.jax.ops import JAXOp
+from pytensor.link.numba.dispatch import numba_funcify
+
+from capacity.adapters.support import interior
+from capacity.adapters.worker import ForkSafe
+from capacity.priors import Prior, ScalarPrior
+from capacity.priors.line.panels import horner
+from channels.arrays import Floats
+
+
+def scalar_log_density(prior: ScalarPrior, value: Any) -> Any:
+    """The prior's interpolant as a graph, so that a sampler never calls back into Python."""
+    curve, axis, wide = prior.curve, prior.curve.axis, pt.cast(value, "float64")
+    (low,), (high,) = interior(prior.space, value.dtype)
+    theta = pt.clip(wide, _constant(low), _constant(high))
+    if axis.is_line:
+        u = pt.arcsinh((theta - _constant(axis.pivot)) / _constant(getattr(axis, "scale", 1)))
+    else:
+        u = sum(
+            sign * pt.log((theta - _constant(end)) / _constant(axis.pivot - end))
+            for sign, end in ((1, axis.lower), (-1, axis.upper))
+            if math.isfinite(end)
+        )
+    edges = curve.body.edges
+    inner = pt.clip(u, edges[0], edges[-1])
+    # One look-up fetches a panel's centre, its inverse half-width and its coefficients.
+    table = np.vstack([(edges[:-1] + edges[1:]) / 2, 2 / np.diff(edges), curve.body.powers]).T
+    row = pt.as_tensor(table.copy())[(inner[..., None] >= edges[1:-1]).sum(axis=-1)]
+    centre, inverse, *powers = (row[..., j] for j in range(table.shape[1]))
+    total = horner(powers, (inner - centre) * inverse)
+    for tail, side in zip(curve.tails, (-1, 1), strict=True):
+        beyond = pt.maximum(side * (u - inner), 0)
+        if tail.slope and math.isfinite(tail.slope):
+            total += _constant(tail.slope) * beyond
+        if tail.bend:
+            total += _constant(tail.bend) * pt.expm1(_constant(tail.rate) * beyond)
+    total -= _constant(prior.log_normalizer if prior.proper else 0)
+    inside = (value >= np.array(axis.lower, value.dtype)) & (value <= np.array(axis.upper, value.dtype))
+    return pt.cast(pt.switch(inside, total, -np.inf), value.dtype)
+
+
+def joint_log_density(prior: Prior, value: Any) -> Any:
+    return Pointwise(prior)(value)[0]
+
+
+def _constant(number: float) -> Any:
+    """In float64, whatever PyTensor's default precision is."""
+    return pt.constant(np.float64(number))
+
+
+class Pointwise(JAXOp):
+    """The log density and its gradient at points (…, d).
+
+    The JAX back end takes any `JAXOp` as it is. Registering an operation of our own there would
+    import a module that changes JAX's precision.
+    """
+
+    __props__ = ("prior",)
+
+    def __init__(self, prior: Prior) -> None:
+        self.prior, self.evaluate, self.name = prior, ForkSafe(prior), None
+
+    def __repr__(self) -> str:
+        return "Pointwise"
+
+    def make_node(self, *inputs: Any) -> Apply:
+        points = pt.as_tensor(inputs[0])
+        values = pt.tensor(dtype=points.dtype, shape=points.type.shape[:-1])
+        return Apply(self, [points], [values, points.type()])
+
+    def both(self, points: Floats) -> tuple[Floats, Floats]:
+        values, slopes = self.evaluate(points.reshape(-1, points.shape[-1]).astype(np.float64))
+        with np.errstate(over="ignore"):
+            return (
+                np.array(values.reshape(points.shape[:-1]), points.dtype, order="C"),
+                np.array(slopes.reshape(points.shape), points.dtype, order="C"),
+            )
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0], outputs[1][0] = self.both(inputs[0])
+
+    def perform_jax(self, *inputs: Any) -> Any:
+        values, pull = jax.vjp(self.prior.logpdf, *inputs)
+        return values, pull(jax.numpy.ones_like(values))[0]
+
+    def pullback(self, inputs: Any, outputs: Any, output_gradients: Any) -> Any:
+        if not isinstance(output_gradients[1].type, DisconnectedType):
+            return [grad_not_implemented(self, 0, inputs[0])]
+        return [output_gradients[0][..., None] * outputs[1]]
+
+    # PyTensor 2's name for the same method.
+    L_op = pullback
+
+
+@numba_funcify.register(Pointwise)
+def _in_numba(op: Pointwise, node: Any, **options: Any) -> Any:
+    both = op.both
+    kinds = [numba.types.Array(numba.from_dtype(np.dtype(o.dtype)), o.ndim, "C") for o in node.outputs]
+    first, second = kinds
+
+    def evaluate(points: Floats) -> tuple[Floats, Floats]:
+        return both(points)
+
+    @numba.njit
+    def compiled(points: Floats) -> tuple[Floats, Floats]:
+        with numba.objmode(values=first, slopes=second):
+            values, slopes = evaluate(points)
+        return values, slopes
+
+    return compiled

@@ -1,0 +1,230 @@
+"""The data sets that k observations can give at one θ: listed, sampled, or as a statistic's law."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from channels.arrays import Floats, Ints
+from channels.calculus import irregularity
+from channels.families import Family
+from channels.families.counts import CountLaw
+from channels.families.law import STEP, EndLaw, Law
+from channels.model import Model
+from channels.user.mean import MeanModel
+
+# For data sets' numbers (n,) and points (n, 1), each set's log likelihood at its own point.
+LogLikelihood = Callable[[Ints, Floats], Floats]
+
+# Less likely outcomes and data sets are left out. Together they weigh less than about 1e-9.
+NEGLIGIBLE = 1e-13
+# A statistic's values are searched this far in deviance, and summed one by one if so few.
+DEVIANCE, FEW_COUNTS = 26.0, 300
+# More data sets than this are sampled rather than listed, and more outcomes are not listed.
+MOST_SETS, MOST_OUTCOMES = 40_000, 100_000
+# Longer data sets of a regular model are drawn from its quadrature nodes, at no cost in k.
+SHORT = 50
+# Numbers drawn in all, which are then fewer data sets; the fewest sets; the most numbers in one.
+DRAWS, FEWEST_SETS, LONGEST = 500_000, 1000, 5000
+
+
+class Experiments(NamedTuple):
+    """Data sets with their probabilities, which are equal if they were `sampled`."""
+
+    weights: Floats
+    log_likelihood: LogLikelihood
+    sampled: bool = False
+
+
+class Statistic(NamedTuple):
+    """A sufficient statistic with too many values to list, which `places` span in even steps.
+
+    `at(places)` is their log likelihood, `probability(a, b)` is exact, and `rule()` is a
+    quadrature for functions with no jump.
+    """
+
+    places: Floats
+    at: Callable[[Floats], LogLikelihood]
+    probability: Callable[[float, float], float]
+    rule: Callable[[], Experiments] | None = None
+
+
+def experiments(
+    model: Model, theta: float, k: int, samples: int, seed: int
+) -> Experiments | Statistic:
+    """The most exact description that the model allows."""
+    point = np.array([[theta]])
+    if (known := _statistic(model, point, k)) is not None:
+        return known
+    random = np.random.default_rng(seed)
+    letters = _letters(model, point)
+    if letters is None and k > SHORT and not model.event_shape and not irregularity(model):
+        nodes, log_weights = model.rule(point)
+        letters, listed = (nodes[0], log_weights[0]), None
+    elif letters is not None:
+        listed = _types(np.exp(letters[1][letters[1] > math.log(NEGLIGIBLE / k)]), k)
+    if letters is not None:
+        kept = letters[1] > math.log(NEGLIGIBLE / k)
+        outcomes, chances = letters[0][kept], scipy.special.softmax(letters[1][kept])
+        if listed is not None:
+            return Experiments(listed[1], _counted(model, outcomes, listed[0]))
+        if len(chances) * samples <= 50 * DRAWS:
+            counts = random.multinomial(k, chances, samples).astype(np.float64)
+            return _sampled(samples, _counted(model, outcomes, counts))
+    if isinstance(model, MeanModel):
+        # With normal noise, the mean of the repeats is sufficient.
+        centre = model.function(point).reshape(1, 1, *model.event_shape)
+        means = centre + (model.draw(point, samples, seed) - centre) / math.sqrt(k)
+        return _sampled(samples, _drawn(model, means[0, :, None], k))
+    if (size := k * math.prod(model.event_shape)) > LONGEST:
+        raise ValueError(
+            f"k={k} makes data sets of {size} numbers. This model has no sufficient statistic, so "
+            f"each must be drawn in full, and the limit is {LONGEST}. Choose a smaller k."
+        )
+    sets = min(samples, max(DRAWS // size, FEWEST_SETS))
+    draws = model.draw(point, sets * k, seed).reshape(sets, k, *model.event_shape)
+    return _sampled(sets, _drawn(model, draws, 1))
+
+
+def _statistic(model: Model, point: Floats, k: int) -> Experiments | Statistic | None:
+    reduction = model.reduction()
+    if not reduction or not isinstance(reduction.family, Family):
+        return None
+    if reduction.family.space.dimension > 1:
+        return None
+    own = reduction.to_family(point)[:, 0]
+    law = reduction.family.law(k * reduction.repeats, own.item())
+
+    def inputs(points: Floats) -> Floats:
+        distinct, index = np.unique(points, return_inverse=True)
+        return reduction.to_family(distinct[:, None])[index.ravel(), 0]
+
+    if isinstance(law, EndLaw):
+        valid = 0 < abs(own.item() - law.anchor) < math.inf
+        return _extreme(law, own.item(), inputs) if valid else _degenerate(model, point)
+    if law is None:
+        return None
+    return _exact(law, own, inputs) if np.isfinite(law.centre(own)) else _degenerate(model, point)
+
+
+def _degenerate(model: Model, point: Floats) -> None:
+    raise ValueError(
+        f"The model gives no data at theta ({model.space.describe(point)}), which is only a limit "
+        "of its range. Choose a point inside."
+    )
+
+
+def _exact(law: Law, own: Floats, inputs: Callable[[Floats], Floats]) -> Experiments | Statistic:
+    first, last = (end.item() for end in law.reach(own))
+
+    def of(statistic: Floats) -> LogLikelihood:
+        return lambda rows, points: -law.deviance(statistic[:, rows], inputs(points))
+
+    def rule(most: int = 10 * FEW_COUNTS) -> Experiments:
+        # Distances have kinks, which need a finer step than smooth functions do.
+        lattice = law.lattice(first, last, STEP / 8)
+        if isinstance(law, CountLaw) and law.count_at(last) - law.count_at(first) < most:
+            lattice = law.integers(law.count_at(first), law.count_at(last))
+        weights = np.exp(lattice.log_weights - law.deviance(lattice.statistic, own))
+        kept = weights > NEGLIGIBLE
+        return Experiments(weights[kept], of(lattice.statistic[:, kept]))
+
+    def probability(low: float, high: float) -> float:
+        return law.total(lambda _, statistic: law.deviance(statistic, own), np.array([low, high]))
+
+    if isinstance(law, CountLaw) and law.count_at(last) - law.count_at(first) < FEW_COUNTS:
+        return rule()
+    places = np.linspace(first, last, math.ceil((last - first) / STEP))
+    places = places[law.deviance(law.statistic(places), own) < DEVIANCE]
+    return Statistic(places, lambda places: of(law.statistic(places)), probability, rule)
+
+
+def _extreme(law: EndLaw, own: float, inputs: Callable[[Floats], Floats]) -> Statistic:
+    """The farthest observation, placed by its length from θ, which has the exponential law."""
+
+    def log_likelihood(places: Floats, rows: Ints, points: Floats) -> Floats:
+        lengths = law.length(own - law.anchor, inputs(points) - law.anchor)
+        return np.where(lengths >= -places[rows], -lengths, -np.inf)
+
+    return Statistic(
+        np.append(0, np.geomspace(1e-3, DEVIANCE, 40)),
+        lambda places: partial(log_likelihood, places),
+        lambda low, high: math.exp(-low) - math.exp(-high),
+    )
+
+
+def _letters(model: Model, point: Floats) -> tuple[Floats, Floats] | None:
+    """Every likely outcome with its log probability, if the outcome is discrete."""
+    outcomes = model.finite_outcomes()
+    if outcomes is None and not model.event_shape and model.breaks(point) is None:
+        # A rule for large counts skips some of them, but shows where they lie.
+        nodes, log_weights = model.rule(point)
+        likely = nodes[log_weights > 2 * math.log(NEGLIGIBLE)]
+        if np.ptp(likely) < MOST_OUTCOMES:
+            outcomes = np.arange(np.floor(likely.min()), likely.max() + 1)
+    if outcomes is None:
+        return None
+    logs = model.log_prob(outcomes[None], point)[0]
+    return (outcomes, logs) if abs(np.exp(logs).sum() - 1) < 1e-8 else None
+
+
+def _types(chances: Floats, k: int) -> tuple[Floats, Floats] | None:
+    """The likely ways to count k outcomes, with their probabilities; None if they are too many."""
+    if k == 1:
+        return (scipy.sparse.eye_array(len(chances), format="csr"), chances)
+    counts, weights = np.empty((1, 0)), np.ones(1)
+    for share in chances / np.cumsum(chances[::-1])[::-1]:
+        left = k - counts.sum(axis=1)
+        reach = 8 * np.sqrt(left * share * (1 - share)) + 20 * (share < 1)
+        low = np.maximum(np.ceil(left * share - reach), 0)
+        sizes = (np.minimum(np.floor(left * share + reach), left) - low + 1).astype(np.int64)
+        if sizes.sum() * (counts.shape[1] + 1) > 200 * MOST_SETS:
+            return None
+        parents = np.repeat(np.arange(len(sizes)), sizes)
+        taken = (low - np.cumsum(sizes) + sizes)[parents] + np.arange(len(parents))
+        weights = weights[parents] * scipy.stats.binom.pmf(taken, left[parents], share)
+        if (kept := weights > NEGLIGIBLE).sum() > MOST_SETS:
+            return None
+        counts, weights = np.column_stack([counts[parents[kept]], taken[kept]]), weights[kept]
+    return counts, weights
+
+
+def _sampled(sets: int, log_likelihood: LogLikelihood) -> Experiments:
+    return Experiments(np.full(sets, 1 / sets), log_likelihood, sampled=True)
+
+
+def _counted(model: Model, outcomes: Floats, counts: Floats) -> LogLikelihood:
+    def table(rows: Ints, points: Floats) -> Floats:
+        logs = model.log_prob(outcomes[None], points).T
+        # An outcome that did not occur does not count, even where it is impossible.
+        never = logs == -np.inf
+        sums = counts[rows] @ np.where(never, 0, logs)
+        return np.where(counts[rows] @ (1.0 * never) > 0, -np.inf, sums) if never.any() else sums
+
+    return partial(_paired, table, DRAWS * 8 // len(outcomes))
+
+
+def _drawn(model: Model, draws: Floats, weight: int) -> LogLikelihood:
+    def table(rows: Ints, points: Floats) -> Floats:
+        logs = model.log_prob(draws[rows].reshape(1, -1, *model.event_shape), points)
+        return weight * logs.reshape(len(points), len(rows), -1).sum(axis=2).T
+
+    return partial(_paired, table, DRAWS * 8 // draws[0].size, size=draws[0].size)
+
+
+def _paired(
+    table: Callable[[Ints, Floats], Floats], most: int, rows: Ints, points: Floats, size: int = 0
+) -> Floats:
+    """Entries of a table of sets by points. Sets share most points, and a point may be costly."""
+    (sets, down), (theta, across) = (np.unique(x, return_inverse=True) for x in (rows, points[:, 0]))
+    entries = len(sets) * len(theta)
+    wasteful = entries > 2 * len(rows) and entries * max(size, 1) > 20_000
+    if len(theta) == 1 or not (wasteful or (entries if size else len(theta)) > most):
+        return table(sets, theta[:, None])[down, across]
+    values, lower = np.empty(len(rows)), across < len(theta) // 2
+    for half in lower, ~lower:
+        values[half] = _paired(table, most, rows[half], points[half], size)
+    return values

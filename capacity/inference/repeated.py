@@ -1,0 +1,124 @@
+"""The posteriors of many data sets at once, on panels that start alike about the true θ."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+from numpy.polynomial import chebyshev
+
+from capacity.inference.belief import Belief
+from capacity.inference.chart import Chart, Height, attempt
+from capacity.inference.experiments import LogLikelihood
+from capacity.inference.lines import FINE, ROUGH, Accuracy, Lines, integrate
+from capacity.priors.line import panels as pieces
+from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
+from channels.arrays import Floats, Ints
+
+# Distances in u at which the likelihood is tried, to find where it has fallen by FALL.
+STEPS, FALL = np.geomspace(1e-40, 100, 141), 30.0
+# Panels widen by this factor up to this u, so that a second mode is seen wherever it lies.
+GROWTH, BROAD = 6.0, 8.0
+WORST_ERROR = 1e-2
+# Each zoom places a maximum 16 times more exactly. Rounding leaves no more than eight digits.
+ZOOMS, ZOOM = 6, np.linspace(-1, 1, 33)
+
+
+@dataclass(frozen=True, eq=False)
+class Posteriors:
+    """The chart's origin is θ, or the range's middle where θ is on an end."""
+
+    belief: Belief
+    chart: Chart
+    edges: Floats
+    tolerance: float
+
+    @classmethod
+    def about(
+        cls, belief: Belief, theta: float, typical: LogLikelihood, row: int, tolerance: float
+    ) -> Self:
+        """Panels that suit the data set `row`, and so the others."""
+
+        def width(chart: Chart) -> float:
+            steps = np.clip(np.append(-STEPS, STEPS)[:, None], *chart.reach)
+            points = chart.points(np.vstack([[0.0], steps]))
+            logs = attempt(lambda at: typical(np.full(len(at), row), at), points)
+            fallen = ~(abs(logs[1:] - logs[0]) < FALL).reshape(2, -1)
+            # On one side there may be a cliff, or no fall at all.
+            reached = np.where(fallen.any(axis=1), STEPS[fallen.argmax(axis=1)], np.nan)
+            return float(np.nan_to_num(np.fmax(*reached), nan=1.0))
+
+        chart = Chart.of(belief.space, 0, np.array([theta]))
+        if chart.lines[0].is_line:
+            chart = Chart.of(belief.space, 0, np.array([theta]), [np.sinh(width(chart))])
+        line, first = chart.lines[0], min(width(chart), BROAD / 2)
+        steps = first * GROWTH ** np.arange(np.log(BROAD / first) / np.log(GROWTH))
+        even = line.even(4) if line.is_bounded else [-BROAD, BROAD]
+        return cls(belief, chart, np.unique([0, *steps, *-steps, *even]), tolerance)
+
+    def below(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
+        """Each posterior's probability below the chart's origin."""
+        panels, totals, *_ = self._posteriors(log_likelihood, rows)
+        shares = np.exp(panels.log_masses - totals[panels.rows])
+        return np.bincount(panels.rows, shares * (panels.ends[:, 1] <= 0), len(rows))
+
+    def distances(self, log_likelihood: LogLikelihood, rows: Ints, sd: float) -> Floats:
+        """Each posterior's total variation from the normal law about the likelihood's maximum."""
+        lines, line = self._posteriors(log_likelihood, rows), self.chart.lines[0]
+        panels, centres = lines.panels, self._maxima(log_likelihood, rows)
+        u = pieces.place(panels.ends, FINE)
+        scores = (line.theta(u) - centres[panels.rows, None]) / sd
+        excess = lines.cells() - np.nan_to_num(np.diff(scipy.special.ndtr(scores)))
+        normal = np.exp(line.log_slope(u) - scores**2 / 2) / (sd * np.sqrt(2 * np.pi))
+        gaps = np.nan_to_num(np.exp(panels.fine_logs() - lines.log_totals[panels.rows, None]) - normal)
+        # Where the densities cross within a cell, its smaller triangle cancelled part of the other.
+        left, right = abs(gaps[:, :-1]), abs(gaps[:, 1:])
+        triangles = np.minimum(left, right) ** 2 / (left + right) * np.diff(u) / 2
+        gained = np.maximum(excess, 0) + np.where(gaps[:, :-1] * gaps[:, 1:] < 0, triangles, 0)
+        return np.minimum(np.bincount(panels.rows, gained.sum(axis=1), len(rows)), 1)
+
+    def _maxima(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
+        """The θ of greatest likelihood for each data set, from the panels' interpolants."""
+        lines = self._lines(log_likelihood, rows, lambda points: np.zeros(len(points)), False)
+        panels, fine = lines.panels, np.nan_to_num(lines.panels.fine_logs(), nan=-np.inf)
+        order = np.lexsort((-fine.max(axis=1), panels.rows))
+        # The maximum may lie just over the best panel's edge, so the runner-up is searched too.
+        firsts = np.searchsorted(panels.rows[order], np.arange(len(rows)))
+        chosen = order[np.append(firsts, firsts + 1)]
+        best, x = panels.pick(chosen), FINE[fine[chosen].argmax(axis=1)]
+        smooth, heights = best.roughness < ROUGH, fine[chosen].max(axis=1)
+        coefficients = ((best.logs - heights[:, None])[smooth] @ TO_CHEBYSHEV).T[..., None]
+        for zoom in range(ZOOMS):
+            near = np.clip(x[smooth, None] + ZOOM * FINE[33] / 16**zoom, -1, 1)
+            values = chebyshev.chebval(near, coefficients, tensor=False)
+            x[smooth] = near[np.arange(len(near)), values.argmax(axis=1)]
+        heights[smooth] += values.max(axis=1)
+        u = pieces.place(best.ends, x[:, None]).reshape(2, -1)
+        return self.chart.lines[0].theta(np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, *u[::-1]))
+
+    def _posteriors(self, log_likelihood: LogLikelihood, rows: Ints) -> Lines:
+        lines = self._lines(log_likelihood, rows, self.belief.log_density, True)
+        if not (np.isfinite(lines.log_totals) & (lines.errors < WORST_ERROR)).all():
+            raise ValueError(
+                "Some of the data sets that can occur have a posterior that is improper, or that "
+                f"cannot be normalized, on {self.belief.space}. Raise k, bound the range, or use "
+                "a proper prior that allows every such data set."
+            )
+        return lines
+
+    def _lines(self, log_likelihood: LogLikelihood, rows: Ints, prior: Height, volume: bool) -> Lines:
+        def height(columns: Floats) -> Floats:
+            theta, index = np.unique(columns[:, 1], return_inverse=True)
+            logs = log_likelihood(rows[columns[:, 0].astype(np.int64)], columns[:, 1:])
+            return logs + prior(theta[:, None])[index]
+
+        pulled = self.chart.pull(lambda columns: attempt(height, columns), volume)
+
+        def read(own: Ints, u: Floats) -> tuple[Floats, Floats]:
+            logs = pulled(np.column_stack([np.repeat(own, len(NODES)), u.ravel()]))
+            return logs.reshape(u.shape), np.zeros(u.shape)
+
+        # A likelihood need not fall off, so it is searched within the chart's reach and no further.
+        edges = self.edges if volume else np.append(self.edges, self.chart.reach)
+        accuracy = Accuracy(self.tolerance, closed=not volume)
+        return integrate(read, np.tile(edges, (len(rows), 1)), accuracy)
