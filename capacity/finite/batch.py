@@ -118,7 +118,7 @@ def _compiled(stack: Any, tol: float | None, accelerated: bool) -> Outcome:
     parts = []
     with jax.enable_x64(True):
         for first in progress(range(0, size, chunk), "Solving channels"):
-            part = stack[first : first + chunk]
+            part = stack[first : first + chunk].astype(np.float64, copy=False)
             if len(part) < chunk:
                 part = namespace(part).pad(part, ((0, chunk - len(part)), (0, 0), (0, 0)), "edge")
             with _one_at_a_time:

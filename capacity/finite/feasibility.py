@@ -32,7 +32,16 @@ class Infeasible(ValueError):
     """No prior meets the constraints."""
 
 
-def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
+class Admitted(NamedTuple):
+    """The usable rows, the conditions on them in multiples of `units`, and the edges found."""
+
+    rows: Ints
+    budgets: Budgets
+    units: Floats
+    edges: list[Floats]
+
+
+def admit(costs: Costs) -> Admitted:
     """The rows that a feasible prior can use, and the conditions on those rows.
 
     If y·spending is nowhere negative, with y ≥ 0 on the inequalities, then rows where it is
@@ -51,7 +60,11 @@ def admit(costs: Costs) -> tuple[Ints, Budgets, list[Floats]]:
         spending[implied], equal = 0, equal | implied
         if (edge := _edge(spending, sizes, equal)) is None:
             noise = np.where(spending == 0, 0, COMBINED * sizes)
-            return rows, Budgets(spending, equal, noise), edges
+            # A power of two changes no digit, and keeps the squares of any costs within range.
+            units = np.ldexp(1.0, np.frexp(np.abs(spending).max(axis=1, keepdims=True))[1])
+            return Admitted(
+                rows, Budgets(spending / units, equal, noise / units), units[:, 0], edges
+            )
         direction, usable = edge
         rows, spending, sizes = rows[usable], spending[:, usable], sizes[:, usable]
         equal = equal | (direction != 0)

@@ -60,18 +60,17 @@ def maximize(
     dense or `exact_zeros` is set, and tiny weights otherwise. Infeasible costs raise `Infeasible`.
     """
     inputs = form.shape[0]
-    whole: Problem = Problem(form, np.arange(inputs))
-    allowed = whole.rows
-    edges: list[Floats] = []
-    if costs is not None:
-        allowed, budgets, edges = admit(costs)
-        part = form if len(allowed) == inputs else take(form, allowed)
-        whole = Budgeted(part, np.arange(len(allowed)), budgets)
-
     with ExitStack() as stack, np.errstate(all="ignore"):
         stack.enter_context(one_blas_thread)
         long = math.prod(form.shape) >= LONG_WORK
         bar = stack.enter_context(progress(None, "Solving")) if long else None
+        whole: Problem = Problem(form, np.arange(inputs))
+        allowed = whole.rows
+        if costs is not None:
+            allowed, budgets, units, edges = admit(costs)
+            part = form if len(allowed) == inputs else take(form, allowed)
+            whole = Budgeted(part, np.arange(len(allowed)), budgets)
+
         record = Record(whole, tol if callable(tol) else lambda _: tol, max_iter, bar)
         first = _first_trial(whole, None if start is None else start[allowed], costs)
         record.add(whole, first)
@@ -80,10 +79,11 @@ def maximize(
 
         best = record.best
         weights, redundancy, multipliers = best.weights, best.redundancy, best.multipliers
-        if costs is not None and edges:
+        if len(allowed) < inputs:
             weights, redundancy = np.zeros(inputs), form.divergence(best.mixture)
             weights[allowed] = best.weights
-            multipliers = price_out(costs, edges, redundancy - best.upper, multipliers)
+        if costs is not None:
+            multipliers = price_out(costs, edges, redundancy - best.upper, multipliers / units)
     record.bounds[-1] = best.lower, best.upper
     history = History(*frozen(record.bounds).T)
     bounds = best.lower, best.upper, history, record.met(best)

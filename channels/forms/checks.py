@@ -1,7 +1,7 @@
 """What makes an array a channel, and the messages for an array that is not one."""
 
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import jax
@@ -46,7 +46,11 @@ def check_type(name: str, dtype: Any) -> None:
 
 def real_array(name: str, values: Any) -> np.ndarray:
     """Any array-like as a NumPy array of real numbers, in its own precision."""
-    if isinstance(values, np.ma.MaskedArray):
+    if isinstance(values, Iterator):
+        values = list(values)
+    elif hasattr(values, "isna") and np.any(values.isna()):
+        values = values.to_numpy(dtype=object, na_value=np.nan)
+    elif isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         array = np.asarray(values)
@@ -58,7 +62,7 @@ def real_array(name: str, values: Any) -> np.ndarray:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:
-        if array.ndim == 1 and all(map(np.iterable, array)):
+        if array.ndim == 1 and all(isinstance(row, list | tuple | np.ndarray) for row in array):
             return real_array(name, list(array))
         raise TypeError(
             f"{name} must be an array of real numbers, but it is a {type(values).__name__} that "

@@ -23,7 +23,7 @@ def test_every_channel_is_certified(shape, each):
 
 def test_it_agrees_with_solve_down_to_the_zeros():
     matrices = nasty.normalized(np.random.default_rng(1).exponential(size=(70, 8, 8)))
-    batch = capacity.solve_batch(matrices.tolist())
+    batch = capacity.solve_batch(matrices.astype(">f8"))
     for matrix, value, weights in zip(matrices, batch.capacity, batch.weights, strict=True):
         solution = capacity.solve(matrix)
         assert value == pytest.approx(solution.capacity, abs=1e-9)

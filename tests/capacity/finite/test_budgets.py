@@ -51,6 +51,13 @@ def test_a_budget_that_does_not_bind_costs_nothing(budget):
     assert solution.lower <= math.log(4) <= solution.upper
 
 
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_the_unit_of_a_cost_does_not_matter(unit):
+    plain, scaled = (solve(np.eye(4), AtMost(each * LEVELS, each)) for each in (1, unit))
+    assert scaled.capacity == pytest.approx(plain.capacity, abs=1e-9)
+    assert scaled.multipliers[0] * unit == pytest.approx(plain.multipliers[0])
+
+
 def test_a_power_limited_gaussian_channel():
     solution = solve(cases.gaussian(12, 121, 150), AtMost(np.linspace(-12, 12, 121) ** 2, 3))
     assert solution.capacity == pytest.approx(math.log(1 + 3) / 2, abs=1e-8)

@@ -73,6 +73,8 @@ REFUSED = {
     "NaN": (spoiled(np.nan), ValueError, "row 1 holds NaN"),
     "None": ([[1, 0], [None, 1]], ValueError, "row 1 holds NaN"),
     "masked": (np.ma.masked_equal(MATRIX, 0.3), ValueError, "row 1 holds NaN"),
+    "pandas NA": (pd.DataFrame([[1, 0], [None, 1]], dtype="Float64"), ValueError, "row 1.* NaN"),
+    "sparse rows": (list(scipy.sparse.csr_matrix(MATRIX)), TypeError, "real numbers"),
     "infinite": (spoiled(np.inf), ValueError, "row 1 has an infinite"),
     "negative": ([[1, 0], [1.1, -0.1]], ValueError, "row 1 has a negative entry, -0.1"),
     "zero row": ([[0.5, 0.5], [0, 0]], ValueError, "row 1 sums to 0.*Remove"),
