@@ -49,7 +49,7 @@ def real_array(name: str, values: Any) -> np.ndarray:
     if isinstance(values, Iterator):
         values = list(values)
     elif hasattr(values, "isna") and np.any(values.isna()):
-        values = values.to_numpy(dtype=object, na_value=np.nan)
+        values = values.to_numpy(dtype=object, copy=True, na_value=np.nan)
     elif isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
