@@ -19,7 +19,7 @@ FIRST_SPACING = 1.4
 NEW_SPACING = 0.8
 # Peaks lower than this share of the highest wait for a later round.
 LOW = 0.03
-MOST_STEPS = 12
+PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 1500, 3, 25
 
 
 def first_support(problem: Problem[CubeChannel]) -> Floats:
@@ -47,6 +47,7 @@ class RegionSearch(Search):
     problem: Problem[CubeChannel]
     first: Floats
     visited: Floats
+    failures: int = 0
 
     def next_round(
         self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
@@ -62,9 +63,11 @@ class RegionSearch(Search):
                 peaks = peaks[net(*alike(problem, peaks, last.multipliers), spacing)[0]]
             support, start = np.vstack([last.atoms, peaks]), last.weights
         prior = self.weigh(support, start, accuracy)
-        prior = slide(problem, prior, accuracy, MOST_STEPS).prior
-        if problem.costs is not None:
-            prior = self.weigh(prior.atoms, prior.weights, accuracy)
+        patience = int(np.clip(PATIENCE / len(prior.atoms), LEAST_PATIENCE, MOST_PATIENCE))
+        if patience := patience >> 2 * self.failures:
+            slid = slide(problem, prior, 2 * accuracy, patience).prior
+            self.failures += slid is prior and last is not None
+            prior = slid if problem.costs is None else self.weigh(*slid[:2], accuracy)
         return assess(problem, prior, accuracy)
 
     def weigh(self, support: Floats, start: Floats, accuracy: float) -> Guess:

@@ -4,182 +4,113 @@ In terms of each atom's change of weight and of first moment, the mixture is lin
 and the Newton system is that of a finite channel whose rows are the laws and their derivatives.
 """
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from capacity.continuous.exchange import Problem
 from capacity.continuous.polish import Guess
-from channels.arrays import Bools, Floats
+from capacity.regions.terrain import Terrain
+from channels.arrays import Floats
 from channels.forms.form import TINY
 from channels.regions.cells import net
 from channels.regions.channel import CubeChannel
-from channels.regions.cube import lattice
-from channels.regions.quadratic import Quadratics
 
-# Differences of the redundancy, and of the rows, span these shares of a standard deviation.
-STRIDE = 2e-3
+# Differences of the rows span this share of a standard deviation.
 NUDGE = 1e-5
 # One step moves an atom by at most this many deviations, and leaves it this share of its weight.
 FURTHEST = 0.7
 LEAST_KEPT = 0.02
 # An atom that is still shrinking fast is dropped below this share of an even weight.
 CRUMB = 1e-3
-# The curvature that holds an atom at a face.
-HELD = 1e12
-# The damping falls by this after a good step, and rises by this after a bad one.
+# The damping falls by this after a good step, and rises by this after a bad one. It stays above
+# this share of the unrest: less gains more information, but leaves the gap wider.
 EASE, STIFFEN = 5.0, 6.0
-LEAST_DAMPING = 1e-12
+TIED = 0.3
+# The mixture is linear in the weights, so they need only this share of the damping.
+LINEAR = 0.3
 # A move along a curved valley is followed by this many corrections with the same factor.
 CORRECTIONS = 2
+MOST_STEPS = 200
 DEBUG = False
 
 
-class Terrain(NamedTuple):
-    """A prior, and its charged redundancy around each atom, in steps of `scales`."""
+class System:
+    """Newton's system at a terrain. An atom's unknowns are its weight's change, then its moments.
 
-    prior: Guess
-    mixture: Floats
-    redundancy: Floats
-    spending: Floats
-    scales: Floats
-    slopes: Floats
-    bends: Floats
-    held: Bools
+    The columns of `border` are linear conditions on them: the total, and the budgets that bind.
+    """
 
-    def merit(self, multipliers: Floats) -> float:
-        return float(self.prior.weights @ (self.redundancy - multipliers @ self.spending))
-
-    def excess(self) -> Floats:
-        """How far each atom's charged redundancy is above their mean."""
-        multipliers = self.prior.multipliers
-        return self.redundancy - multipliers @ self.spending - self.merit(multipliers)
-
-    def frame(self) -> tuple[Floats, Floats]:
-        """The size of the curvature along its own axes, and those axes as rows."""
-        free = ~self.held
-        bends = -self.bends * free[:, None] * free[..., None]
-        # Distinct values keep the held axes apart from each other and from the free ones.
-        marks = (
-            self.held * np.arange(2, 2 + free.shape[1]) * (1 + np.abs(bends).sum((1, 2)))[:, None]
-        )
-        curvatures, axes = np.linalg.eigh(bends + marks[..., None] * np.eye(free.shape[1]))
-        held = (axes**2 * self.held[..., None]).sum(axis=1) > 0.5
-        return np.where(held, HELD, np.abs(curvatures)), axes.swapaxes(1, 2) * free[:, None]
-
-    def unrest(self) -> float:
-        """The gap that the atoms themselves show, with the peaks that they are near."""
-        curvatures, axes = self.frame()
-        slopes = np.abs(np.vecdot(axes, self.slopes[:, None]))
-        rise = (slopes**2 / (2 * curvatures + slopes + TINY)).sum(axis=1)
-        excess, (_, weights, multipliers) = self.excess(), self.prior
-        unspent = np.abs(multipliers * (self.spending @ weights)).sum()
-        short = -excess * np.minimum(weights * len(weights), 1)
-        return float(np.maximum(excess + rise, short).max() + unspent)
-
-
-def look(problem: Problem[CubeChannel], prior: Guess) -> Terrain:
-    channel, (atoms, weights, multipliers) = problem.channel, prior
-    count, dimension = atoms.shape
-    mixture = np.maximum(channel.mixture(atoms, weights), TINY)
-    scales = channel.scales[channel.cells.locate(atoms)]
-    strides = STRIDE * scales
-    centres = np.clip(atoms, strides, 1 - strides)
-    around = centres[:, None] + strides[:, None] * (2 * lattice(3, dimension) - 1)
-    points = np.vstack([atoms, around.reshape(-1, dimension).clip(0, 1)])
-    values, spending = channel.divergence(np.log(mixture))(points), problem.spending(points)
-    charged = (values - multipliers @ spending)[count:].reshape(count, -1)
-    _, slopes, bends = Quadratics.through(charged, dimension)
-    slopes = (slopes + np.vecdot(bends, ((atoms - centres) / strides)[:, None])) / STRIDE
-    faint = channel.rounding / STRIDE
-    held = ((atoms == 0) & (slopes < faint)) | ((atoms == 1) & (slopes > -faint))
-    return Terrain(
-        prior, mixture, values[:count], spending[:, :count], scales, slopes, bends / STRIDE**2, held
-    )
-
-
-class System(NamedTuple):
-    """Newton's system at a terrain. Each atom's unknowns are its weight's change, then its moments."""
-
-    axes: Floats
-    damping: Floats
-    border: Floats
-    responses: Floats
-    solve: Callable[[Floats], Floats]
-
-    @classmethod
-    def of(cls, problem: Problem[CubeChannel], terrain: Terrain, damping: float) -> "System":
-        atoms, weights, multipliers = terrain.prior
-        curvatures, axes = terrain.frame()
-        nudges = NUDGE * axes * terrain.scales[:, None]
-        outside = ((atoms[:, None] + nudges < 0) | (atoms[:, None] + nudges > 1)).any(axis=2)
-        signs = np.where(outside, -1.0, 1.0)[..., None]
-        points = np.concatenate([atoms[:, None], (atoms[:, None] + signs * nudges).clip(0, 1)], 1)
+    def __init__(self, problem: Problem[CubeChannel], terrain: Terrain, damping: float) -> None:
+        (atoms, weights, multipliers), (curvatures, axes) = terrain.prior, terrain.frame
+        nudged = atoms[:, None] + NUDGE * axes * terrain.scales[:, None]
+        self.axes = axes * np.where(((nudged < 0) | (nudged > 1)).any(axis=2), -1, 1)[..., None]
+        nudged = atoms[:, None] + NUDGE * self.axes * terrain.scales[:, None]
+        points = np.concatenate([atoms[:, None], nudged.clip(0, 1)], axis=1)
         count, group = points.shape[:2]
 
         def differentiate(values: Floats) -> Floats:
             grouped = values.reshape(len(values) // group, group, values.shape[1])
             grouped[:, 1:] -= grouped[:, :1]
-            grouped[:, 1:] /= NUDGE
+            grouped[:, 1:] *= 1 / NUDGE
             return values
 
-        form = problem.channel.tiled(points)
+        form = problem.channel.coarse.tiled(points)
+        mixture = form.mix(np.outer(weights, np.eye(group)[0]).ravel())
         for tile in form.tiles:
             differentiate(tile.values)
         spending = problem.spending(points.reshape(count * group, -1))[multipliers != 0]
-        border = np.vstack([np.ones(count * group), spending]).T.copy()
-        border = differentiate(border).T
+        self.border = differentiate(np.vstack([np.ones(count * group), spending]).T.copy())
         # An atom whose redundancy falls short is bound for weight zero, as on a central path.
-        own = np.column_stack([np.maximum(-terrain.excess(), 0), curvatures])
-        dampings = np.broadcast_to(damping / weights[:, None], own.shape).ravel()
-        solve = form.newton(terrain.mixture, (own / weights[:, None]).ravel() + dampings)
-        return cls(axes * signs, dampings, border, np.array([solve(row) for row in border]), solve)
+        own = np.column_stack([np.maximum(-terrain.excess, 0), np.abs(curvatures)])
+        self.damping = np.outer(damping / weights, [LINEAR, *[1] * (group - 1)]).ravel()
+        self.free = form.newton(mixture, (own / weights[:, None]).ravel() + self.damping)
+        self.responses = self.free(self.border)
+        self.scales, self.taken = terrain.scales, np.zeros(count * group)
 
-    def step(self, terrain: Terrain, scales: Floats, taken: Floats) -> tuple[Floats, Floats]:
-        """The change of the unknowns and of the multipliers, after those `taken` already."""
-        slopes = np.vecdot(
-            self.axes, (terrain.slopes * ~terrain.held * scales / terrain.scales)[:, None]
-        )
-        pull = np.column_stack([terrain.excess(), slopes]).ravel()
-        free = self.solve(pull - self.damping * taken)
-        _, weights, multipliers = terrain.prior
-        owed = np.append(0, terrain.spending[multipliers != 0] @ weights)
-        matrix = self.border @ self.responses.T
+    def solve(self, rhs: Floats, owed: Floats) -> tuple[Floats, Floats]:
+        """The unknowns, which change the conditions by −`owed`, and the change of their prices."""
+        free, matrix = self.free(rhs), self.border.T @ self.responses
         sizes = np.sqrt(np.abs(matrix.diagonal())) + TINY**0.25
-        if not np.isfinite(free).all():
-            return free, multipliers
-        shift = np.linalg.pinv(matrix / np.outer(sizes, sizes)) @ (
-            (self.border @ free + owed) / sizes
-        )
-        shifts = np.zeros_like(multipliers)
-        shifts[multipliers != 0] = (shift / sizes)[1:]
-        return free - (shift / sizes) @ self.responses, shifts
+        if not np.isfinite(matrix).all():
+            return free * np.nan, owed
+        inverse = np.linalg.pinv(matrix / np.outer(sizes, sizes)) / np.outer(sizes, sizes)
+        shifts = inverse @ (self.border.T @ free + owed)
+        return free - self.responses @ shifts, shifts[1:]
 
-
-def moved(prior: Guess, system: System, scales: Floats, step: Floats, shifts: Floats) -> Guess:
-    atoms, weights, multipliers = prior
-    step = step.reshape(len(atoms), -1)
-    new = np.maximum(weights + step[:, 0], LEAST_KEPT * weights)
-    moves = (step[:, None, 1:] @ system.axes)[:, 0] / np.maximum(new, weights / 2)[:, None]
-    moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True) / FURTHEST, 1)
-    return Guess(np.clip(atoms + moves * scales, 0, 1), new / new.sum(), multipliers + shifts)
+    def step(self, terrain: Terrain) -> Guess | None:
+        """The prior after a step from the system's own terrain, or a correction from a later one."""
+        atoms, weights, multipliers = terrain.prior
+        slopes = terrain.slopes * ~terrain.held * self.scales / terrain.scales
+        pull = np.column_stack([terrain.excess, np.vecdot(self.axes, slopes[:, None])])
+        owed = np.append(0, terrain.spending[multipliers != 0] @ weights)
+        step, shifts = self.solve(pull.ravel() - self.damping * self.taken, owed)
+        if not np.isfinite(step).all():
+            return None
+        self.taken += step
+        step = step.reshape(pull.shape)
+        new = np.maximum(weights + step[:, 0], LEAST_KEPT * weights)
+        moves = (step[:, None, 1:] @ self.axes)[:, 0] / np.maximum(new, weights / 2)[:, None]
+        moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True) / FURTHEST, 1)
+        prices = multipliers.copy()
+        prices[multipliers != 0] += shifts
+        return Guess(np.clip(atoms + moves * self.scales, 0, 1), new / new.sum(), prices)
 
 
 def advance(problem: Problem[CubeChannel], terrain: Terrain, damping: float) -> Terrain | None:
     """The terrain after one step and its corrections, unless that is no better."""
-    system = System.of(problem, terrain, damping)
-    trial, taken, best = terrain, np.zeros(len(system.damping)), None
+    system, trial, best = System(problem, terrain, damping), terrain, None
     for _ in range(1 + CORRECTIONS):
-        step, shifts = system.step(trial, terrain.scales, taken)
-        if not np.isfinite(step).all():
+        if (prior := system.step(trial)) is None:
             break
-        before, taken = trial, taken + step
-        trial = look(problem, moved(trial.prior, system, terrain.scales, step, shifts))
+        before, trial = trial, Terrain.of(problem, prior)
         if before is not terrain and not improves(problem, trial, before):
             break
         if improves(problem, trial, terrain):
             best = trial
+            if trial.unrest < terrain.unrest / 2:
+                break
     return best
 
 
@@ -194,11 +125,17 @@ def improves(problem: Problem[CubeChannel], new: Terrain, old: Terrain) -> bool:
 
 
 def tidy(problem: Problem[CubeChannel], prior: Guess, radius: float) -> Guess:
-    """Atoms whose laws and costs are all but equal become one, at the heaviest's place."""
-    channel, (atoms, weights, multipliers) = problem.channel, prior
-    order = np.argsort(-weights)
-    kept, joined = net(*alike(problem, atoms[order], multipliers), radius)
-    return Guess(atoms[order[kept]], np.bincount(joined, weights[order]), multipliers)
+    """Atoms whose laws and costs are all but equal become one, at their centre of mass."""
+    channel, order = problem.channel, np.argsort(-prior.weights)
+    atoms, weights = prior.atoms[order], prior.weights[order]
+    kept, joined = net(*alike(problem, atoms, prior.multipliers), radius)
+    offsets = atoms - atoms[kept][joined]
+    # Twins on two sheets of a folded model have no centre, and an atom on a face stays there.
+    near = (np.abs(offsets) < 2 * radius * channel.scales[channel.cells.locate(atoms)]).all(axis=1)
+    moments, totals = np.zeros_like(atoms[kept]), np.bincount(joined, weights)
+    np.add.at(moments, joined, offsets * (weights * near)[:, None])
+    inside = (atoms[kept] > 0) & (atoms[kept] < 1)
+    return Guess(atoms[kept] + inside * moments / totals[:, None], totals, prior.multipliers)
 
 
 def alike(
@@ -219,27 +156,36 @@ def alike(
     return np.hstack([features, spending * prices]), distance
 
 
-def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, steps: int) -> Terrain:
-    """Climb until every atom is within `accuracy` of a peak at the common height."""
+def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, patience: int) -> Terrain:
+    """Climb until every atom is within `accuracy` of a peak at the common height.
+
+    After `patience` steps that do not halve the unrest, the calmest terrain so far is returned.
+    """
     unit = problem.channel.unit
-    radius = unit * min(0.1, (accuracy / unit**2) ** 0.25)
-    terrain = look(problem, tidy(problem, prior, radius))
-    damping = terrain.unrest()
-    for _ in range(steps):
+    # To merge atoms this near costs about `accuracy`: only their second moment changes.
+    radius = unit * min(0.1, math.sqrt(accuracy / unit**2) * 10)
+    best = terrain = Terrain.of(problem, prior)
+    damping, milestone, waited = terrain.unrest, terrain.unrest, 0
+    for _ in range(MOST_STEPS):
         if DEBUG:
             print(
-                f"      n={len(terrain.redundancy)} unrest {terrain.unrest():.1e} damping {damping:.1e} I={terrain.merit(terrain.prior.multipliers):.12f}"
+                f"      n={len(terrain.redundancy)} unrest {terrain.unrest:.1e} damping {damping:.1e} I={terrain.merit(terrain.prior.multipliers):.12f}"
             )
-        if terrain.unrest() <= accuracy:
+        if best.unrest <= accuracy or waited >= patience:
             break
-        new = advance(problem, terrain, damping)
-        if new is None:
+        waited += 1
+        if (new := advance(problem, terrain, damping)) is None:
             damping *= STIFFEN
             continue
         atoms, weights, multipliers = new.prior
-        kept = (weights > CRUMB / len(weights)) | (weights > terrain.prior.weights / 4)
+        kept = (weights > CRUMB / len(weights)) | (weights > terrain.prior.weights * 0.6)
         prior = Guess(atoms[kept], weights[kept] / weights[kept].sum(), multipliers)
-        prior = tidy(problem, prior, radius)
-        terrain = new if len(prior.atoms) == len(atoms) else look(problem, prior)
-        damping = max(damping / EASE, LEAST_DAMPING * unit**2)
-    return terrain
+        prior = tidy(
+            problem, prior, min(0.1 * unit, max(radius, unit * (new.unrest / unit**2) ** 0.25))
+        )
+        terrain = new if len(prior.atoms) == len(atoms) else Terrain.of(problem, prior)
+        damping = max(damping / EASE, TIED * min(terrain.unrest, 2 * best.unrest))
+        best = min(best, terrain, key=lambda each: each.unrest)
+        if best.unrest < milestone / 2:
+            milestone, waited = best.unrest, 0
+    return best

@@ -11,30 +11,15 @@ from channels.arrays import EPSILON, Bools, Floats, Ints
 from channels.forms import Dense, Form
 from channels.regions.cells import Cells, Embedding, net
 from channels.regions.cube import Cube
-from channels.regions.law import FLOOR, Fineness, Law, Product, Statistic, in_blocks
+from channels.regions.law import FLOOR, Fineness, Law, Product, Statistic, blocks, in_blocks
+from channels.regions.layout import LEAST_TILED, TILE, audited, lay_out
 from channels.regions.tiled import Tile, Tiled
 from channels.routes.channel import LOG_RATIO, NoRoute
 
-# The centres of tiles are this many standard deviations apart.
-TILE = 6.0
-# Tiles pay once a row reaches less than this share of the outcomes, and there are this many.
-WORTH_TILING = 0.5
-LEAST_TILED = 2000
-# The most products of a cell and an outcome to look at, when finding what each cell reaches.
-MAX_PAIRS = 3e9
-# The mass that rows lose is measured in this many cells.
-AUDITED = 64
+# Nodes on which a Newton system is formed are this many standard deviations apart.
+COARSE = Fineness(0.85, 15.0)
 # A mixture is summed in logarithms where it is under this many times what a row may lose.
 SHALLOW = 1e4
-
-
-class Layout(NamedTuple):
-    """The outcomes that matter, in runs; which runs each cell reaches; the most that a row loses."""
-
-    law: Law
-    runs: list[slice]
-    reach: Bools
-    lost: float
 
 
 class CubeChannel:
@@ -50,54 +35,15 @@ class CubeChannel:
         self.statistic, self.cube, self.embed, self.cells = statistic, cube, embed, cells
         self.route, self.fineness, self.distance = statistic.route, fineness, statistic.distance
         law = statistic.law(cube.backward(cells.probes[0]), fineness)
-        if len(cells) * len(law.outcomes) > MAX_PAIRS:
-            raise NoRoute(f"it needs {len(cells)} cells and {len(law.outcomes)} outcomes")
-        self.law, self.runs, self.reach, lost = self._lay_out(law)
+        seats = net(embed(cells.centres), self.distance, TILE)[0]
+        self.law, self.runs, self.reach, lost = lay_out(law, cube, cells, seats, fineness.cut)
         self.truncation = LOG_RATIO * lost + law.dropped
         self.rounding = 64 * EPSILON
         if not isinstance(law, Product):
             # A log probability is a sum of terms that cancel, and loses an ulp of the largest.
-            coefficients = law.coefficients(cube.backward(cells.centres[self._audited]))
+            coefficients = law.coefficients(cube.backward(cells.centres[audited(cells)]))
             likeliest = law.statistics[:, law.logs(coefficients).argmax(axis=1)]
             self.rounding += 4 * EPSILON * np.abs(coefficients * likeliest.T).sum(axis=1).max()
-
-    @cached_property
-    def _audited(self) -> Ints:
-        return np.linspace(0, len(self.cells) - 1, min(AUDITED, len(self.cells))).astype(int)
-
-    def _lay_out(self, law: Law) -> Layout:
-        """Each outcome joins the tile whose centre explains it best."""
-        cells, size = self.cells, len(law.outcomes)
-        centres = law.coefficients(self.cube.backward(cells.centres))
-        seats = centres[net(self.embed(cells.centres), self.distance, TILE)[0]]
-        homes = in_blocks(lambda part: law.logs(seats, part).argmax(0), np.arange(size), len(seats))
-        law, homes = law.take(np.argsort(homes, kind="stable")), np.sort(homes)
-        _, starts, tiles, sizes = np.unique(homes, True, True, True)
-
-        corners, index = cells.points(2)
-        best = np.full(size, -np.inf)
-
-        def highest(points: Floats) -> Floats:
-            logs = law.table(self.cube.backward(points))
-            np.maximum(best, logs.max(axis=0), out=best)
-            return np.maximum.reduceat(logs, starts, axis=1)
-
-        floors = -self.fineness.cut - np.log(sizes) / 2
-        reach = in_blocks(highest, np.vstack([corners, cells.centres]), size) > floors
-        reach = reach[index].any(axis=1) | reach[len(corners) :]
-        kept = best > floors[tiles]
-        sizes = np.bincount(tiles[kept], minlength=len(sizes))
-        if kept.sum() < LEAST_TILED or (reach @ sizes).mean() > WORTH_TILING * kept.sum():
-            reach, sizes, tiles = np.ones((len(cells), 1), dtype=bool), kept.sum()[None], 0 * tiles
-
-        def lost(rows: Ints) -> Floats:
-            masses = np.exp(np.maximum(law.logs(centres[rows]), FLOOR))
-            return np.sum(masses, axis=1, where=~(kept & reach[rows][:, tiles]))
-
-        ends = np.cumsum(sizes)
-        runs = [slice(end - own, end) for end, own in zip(ends, sizes, strict=True) if own]
-        most = float(in_blocks(lost, self._audited, size).max())
-        return Layout(law.take(np.flatnonzero(kept)), runs, reach[:, sizes > 0], most)
 
     def _reaching(self, points: Floats) -> list[tuple[Ints, slice]]:
         """For each run of outcomes, the points that reach it."""
@@ -118,7 +64,7 @@ class CubeChannel:
             totals[rows] += logs.sum(axis=1)
         for rows, _, values in tiles:
             values *= 1 / totals[rows, None]
-        return Tiled(tiles, (count * group, len(self.law.outcomes)))
+        return Tiled(tiles, (count * group, len(self.law)))
 
     def at(self, points: Floats) -> Form:
         """The finite channel with these inputs, (n, d)."""
@@ -127,18 +73,18 @@ class CubeChannel:
 
     def mixture(self, atoms: Floats, weights: Floats) -> Floats:
         """The law of the outcome under a prior."""
-        size = len(self.law.outcomes)
-        parts = np.array_split(np.arange(len(atoms)), 1 + len(atoms) * min(size, 10**4) // 2**22)
-        return sum(
-            (self.tiled(atoms[own, None]).mix(weights[own]) for own in parts), np.zeros(size)
-        )
+        if isinstance(self.law, Product):
+            return self.law.mix(self.cube.backward(atoms), weights)
+        parts = blocks(len(atoms), 1 + min(len(self.law), 4096) // 64)
+        mixtures = (self.tiled(atoms[own, None]).mix(weights[own]) for own in parts)
+        return sum(mixtures, np.zeros(len(self.law)))
 
     def divergence(self, log_mixture: Floats) -> Callable[[Floats], Floats]:
         """Each point's divergence from a law on the outcomes."""
         law, cube = self.law, self.cube
         if isinstance(law, Product):
-            separable = law.divergence(log_mixture, log_mixture.min())
-            return lambda points: separable(cube.backward(points))
+            separable = law.expectation(log_mixture)
+            return lambda points: -separable(cube.backward(points)).sum(axis=1)
         terms = np.column_stack([np.ones_like(log_mixture), log_mixture])
 
         def sums(coefficients: Floats, run: slice) -> Floats:
@@ -167,7 +113,8 @@ class CubeChannel:
         """Each point's divergence from the prior's mixture, however far from its atoms."""
         atoms, weights = atoms[weights > 0], weights[weights > 0]
         logs = np.log(np.maximum(self.mixture(atoms, weights), math.exp(FLOOR)))
-        cut = FLOOR / 2 if len(self.runs) == 1 else math.log(SHALLOW) - self.fineness.cut
+        whole = len(self.runs) == 1 or isinstance(self.law, Product)
+        cut = FLOOR / 3 if whole else math.log(SHALLOW) - self.fineness.cut
         if len(shallow := np.flatnonzero(logs < cut)):
             coefficients = self.law.coefficients(self.cube.backward(atoms))
 
@@ -188,6 +135,14 @@ class CubeChannel:
         return CubeChannel(
             self.statistic, self.cube, self.embed, self.cells, self.fineness.refined()
         )
+
+    @cached_property
+    def coarse(self) -> "CubeChannel":
+        """The same channel on nodes that suffice for a Newton system, if that saves much."""
+        if len(self.law) < LEAST_TILED or self.route != "exact":
+            return self
+        coarse = CubeChannel(self.statistic, self.cube, self.embed, self.cells, COARSE)
+        return coarse if 2 * len(coarse.law) < len(self.law) else self
 
     @cached_property
     def scales(self) -> Floats:

@@ -9,13 +9,15 @@ import scipy
 from channels.arrays import Floats
 from channels.families import saddle
 from channels.families.law import Law as LineLaw
-from channels.regions.law import NEVER, Fineness, Law, Product, Statistic, require_few
+from channels.regions.law import NEVER, Fineness, Law, Product, Statistic
 from channels.routes.types import count_types, enumerate_types
 
 # A quadrature replaces the sum over counts where it has less than this share of the terms.
 WORTH_THINNING = 0.6
 # A Gauss node this near to a whole count is that count.
-WHOLE = 1e-3
+WHOLE = 1e-10
+# Near the corners of the simplex, Gauss's rule needs this share of the trapezoid rule's step.
+CORNERS = 0.92
 # The window between exact counts and the trapezoid rule needs a step as fine as this.
 COARSEST_STEP = 0.45
 
@@ -40,18 +42,18 @@ class Counts(Statistic):
             return np.maximum(self.logs(at), NEVER)
 
         if trials == 1:
-            return Product.of(logs, [np.arange(float(size))], exact=True)
+            return Product.of(logs, [np.arange(float(size))], fineness, exact=True)
         # The Fisher volume of the simplex, in cells of the step's size.
         log_volume = size / 2 * math.log(math.pi * trials) - math.lgamma(size / 2)
-        log_volume -= math.log(trials) / 2 + (size - 1) * math.log(fineness.step)
+        log_volume -= math.log(trials) / 2 + (size - 1) * math.log(step := CORNERS * fineness.step)
         every = count_types(size, trials)
         exact = log_volume > math.log(WORTH_THINNING * every)
-        require_few((every if exact else math.exp(log_volume)) * max(1, size / 16))
+        fineness.afford((every if exact else math.exp(log_volume)) * max(1, size / 16))
         if exact:
             counts, heights = enumerate_types(size, trials)
             counts = counts.T.toarray() if scipy.sparse.issparse(counts) else counts.T
         else:
-            counts, heights = thinned_types(size, trials, fineness.step)
+            counts, heights = thinned_types(size, trials, step)
             heights += math.lgamma(trials + 1) - scipy.special.gammaln(counts + 1).sum(axis=0)
 
         def coefficients(at: Floats) -> Floats:
@@ -116,12 +118,12 @@ class OneFamily(Statistic):
     def law(self, theta: Floats, fineness: Fineness) -> Law:
         values = self.parameter(theta)
         first, last = self.line.reach(np.array([values.min(), values.max()]))
-        step = min(fineness.step, COARSEST_STEP)
-        require_few((last.max() - first.min()) / step)
+        step = min(fineness.step, COARSEST_STEP / (1 + fineness.refinements / 4))
+        fineness.afford((last.max() - first.min()) / step)
         _, statistic, log_weights = self.line.lattice(first.min(), last.max(), step)
 
         def logs(at: Floats) -> Floats:
             deviance = self.line.deviance(statistic[:, None], self.parameter(at)[:, None])
             return np.maximum(log_weights - deviance, NEVER)
 
-        return Product.of(logs, [statistic[0]], exact=False)
+        return Product.of(logs, [statistic[0]], fineness)

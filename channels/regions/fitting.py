@@ -45,7 +45,7 @@ def shtarkov(channel: CubeChannel) -> float:
     channel = channel.refined() or channel
     law, cube, cells = channel.law, channel.cube, channel.cells
     grid = cells.points(3)[0]
-    coefficients, every = law.coefficients(cube.backward(grid)), np.arange(len(law.outcomes))
+    coefficients, every = law.coefficients(cube.backward(grid)), np.arange(len(law))
     starts = grid[in_blocks(lambda own: law.logs(coefficients, own).argmax(0), every, len(grid))]
 
     def fitted(columns: Ints) -> Floats:

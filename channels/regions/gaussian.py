@@ -7,13 +7,17 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats
-from channels.regions.law import Fineness, Law, Product, Statistic, require_few
+from channels.regions.law import RATE, Fineness, Law, Product, Statistic
 
 LOG_HEIGHT = -0.5 * math.log(2 * math.pi)
 # A direction in which the means span less than this many deviations gets Gauss-Hermite nodes.
-THIN = 3.0
-# The span of the means is found from at most this many of them.
-SPANNING = 4096
+THIN = 2.2
+# They number this many for each step of the span, and a few more.
+THIN_NODES = 2.2
+# A short Gauss rule of order n errs by under span^2n over this. Two atoms at the ends are worst.
+CUMULANTS = {2: 30.0, 3: 100.0, 4: 300.0}
+# A divergence below this is held to a share of itself.
+WEAK = 0.01
 
 
 class Means(Statistic):
@@ -31,17 +35,15 @@ class Means(Statistic):
         means = means - origin
         axes = principal_axes(means)
         along = means @ axes.T
-        # Leaving out directions in which two means differ by r moves a divergence by at most r²/2.
-        outside = np.sum((means - along @ axes) ** 2, axis=1).max()
-        left_out = (
-            np.append(np.cumsum(np.ptp(along, axis=0)[::-1] ** 2)[::-1], 0) + 4 * outside
-        ) / 2
-        allowed = math.exp(-6.5 / fineness.step) * min(1, left_out[0])
-        rank = max(1, min(len(axes), np.count_nonzero(left_out > allowed)))
-        low, high = along[:, :rank].min(axis=0), along[:, :rank].max(axis=0)
-        axes, middles = axes[:rank], (low + high) / 2
-
-        nodes, logs = zip(*(normal_nodes(half, fineness) for half in (high - low) / 2), strict=True)
+        spans = np.ptp(along, axis=0)
+        # Directions in which two means differ by r add at most r²/2 to a divergence.
+        outside = 2 * np.sum((means - along @ axes) ** 2, axis=1).max()
+        left_out = np.append(np.cumsum(spans[::-1] ** 2 / 2)[::-1], 0) + outside
+        allowed = math.exp(-RATE / fineness.step) * min(1, left_out[0] / WEAK)
+        rank = int(np.clip(np.count_nonzero(left_out > allowed), 1, len(axes)))
+        axes, middles = axes[:rank], along[:, :rank].min(axis=0) + spans[:rank] / 2
+        rules = [normal_nodes(span, fineness, allowed) for span in spans[:rank]]
+        nodes, logs, errors = zip(*rules, strict=True)
         owners = np.repeat(np.arange(rank), [len(own) for own in nodes])
         places, heights = np.concatenate(nodes), np.concatenate(logs)
 
@@ -49,29 +51,30 @@ class Means(Statistic):
             apart = ((self.means(at) - origin) @ axes.T - middles).take(owners, axis=1) - places
             return heights - apart * apart / 2
 
-        return Product.of(tables, list(nodes), False, float(left_out[rank]))
+        return Product.of(tables, nodes, fineness, dropped=float(left_out[rank] + sum(errors)))
 
 
 def principal_axes(means: Floats) -> Floats:
     """Orthonormal rows that span centred points, the widest first."""
-    some = means[:: 1 + len(means) // SPANNING]
-    axes = np.linalg.svd(some, full_matrices=False)[2]
+    axes = np.linalg.svd(np.linalg.qr(means, mode="r"), full_matrices=False)[2]
     return axes[np.argsort(-np.ptp(means @ axes.T, axis=0), kind="stable")]
 
 
-def normal_nodes(half: float, fineness: Fineness) -> tuple[Floats, Floats]:
-    """Nodes for means within ±half, and the log of the mass that each has when the mean is on it."""
-    step, cut = fineness
-    if 2 * half < THIN:
-        # The log mixture has its poles π/(2·half) from the real axis, which sets the rate.
-        digits = 6.5 / step + 1
-        order = math.ceil(1 + digits / math.log1p(1 / max(half, 1e-3) ** 2) / 2 + digits * half / 2)
-        nodes, weights = scipy.special.roots_hermitenorm(order)
-        return nodes, np.log(weights / weights.sum()) + nodes**2 / 2
-    last = math.ceil((half + math.sqrt(2 * cut) - 0.5) / step)
-    require_few(2 * last)
-    nodes = step * np.arange(-last, last + 1.0)
-    return nodes, np.full_like(nodes, LOG_HEIGHT + math.log(step))
+def normal_nodes(span: float, fineness: Fineness, allowed: float) -> tuple[Floats, Floats, float]:
+    """Nodes for means within ±span/2, the log of the mass that each has when the mean is on it,
+    and a bound on their error where finer nodes would be the same.
+    """
+    step, cut, refinements = fineness
+    if span >= THIN:
+        last = math.ceil((span / 2 + math.sqrt(2 * cut) - 0.8) / step)
+        fineness.afford(2 * last)
+        nodes = step * np.arange(-last, last + 1.0)
+        return nodes, np.full_like(nodes, LOG_HEIGHT + math.log(step)), 0.0
+    # Gauss's rule of order n misses only the cumulants of the mean from the 2n-th on.
+    few = [(n, error) for n, by in CUMULANTS.items() if (error := span ** (2 * n) / by) <= allowed]
+    order, error = few[0] if few else (5 + refinements + int(THIN_NODES * span / step), 0.0)
+    nodes, weights = scipy.special.roots_hermitenorm(order)
+    return nodes, np.log(weights / weights.sum()) + nodes**2 / 2, error
 
 
 class MeanAndSpread(Statistic):
@@ -94,7 +97,7 @@ class MeanAndSpread(Statistic):
         mean, sd = self.parameters(theta).T
         origin, unit, k = (mean.min() + mean.max()) / 2, sd.min(), self.k
         half, widest = np.ptp(mean) / 2 / unit, sd.max() / unit
-        step, cut = fineness
+        step, cut, _ = fineness
         levels = []
         for spread, log_weight in zip(*spread_nodes(k - 1, widest, fineness), strict=True):
             # The sds that may have given this spread, of which the least sets the nodes' spacing.
@@ -102,10 +105,10 @@ class MeanAndSpread(Statistic):
                 k
             )
             reach = math.sqrt(2 * cut / k) * widest
-            nodes, log_widths = widening(half + 3 * least, least, half + reach, step)
+            nodes, log_widths = widening(half + 3 * least, least, half + reach, fineness)
             squares = k * nodes**2 + spread
             levels.append([nodes, squares, log_widths + log_weight, np.full_like(nodes, spread)])
-            require_few(sum(len(level[0]) for level in levels))
+            fineness.afford(sum(len(level[0]) for level in levels))
         nodes, squares, logs, spreads = np.hstack(levels)
 
         def coefficients(at: Floats) -> Floats:
@@ -140,13 +143,14 @@ def spread_nodes(freedom: int, widest: float, fineness: Fineness) -> tuple[Float
     return np.exp(logs), np.log(widths) + shape * (logs - math.log(2)) - math.lgamma(shape)
 
 
-def widening(half: float, scale: float, last: float, step: float) -> tuple[Floats, Floats]:
+def widening(half: float, scale: float, last: float, fineness: Fineness) -> tuple[Floats, Floats]:
     """Nodes out to ±last and their log widths: step·scale within ±half, and growing beyond."""
     # The share of its distance by which the spacing grows, as the sd that reaches so far does.
     growth = 0.25
     inner = half / scale
     end = inner + math.log1p(growth * max(last - half, 0) / scale) / growth + 1 / growth
-    require_few(2 * end / step)
+    step = fineness.step
+    fineness.afford(2 * end / step)
     places = step * np.arange(-math.ceil(end / step), math.ceil(end / step) + 1)
     up, down = np.exp(growth * (places - inner) - 1), np.exp(-growth * (places + inner) - 1)
     return scale * (places + (up - down) / growth), np.log(scale * step * (1 + up + down))

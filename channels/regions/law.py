@@ -1,17 +1,23 @@
 """The law of a statistic on finitely many nodes, and what a model must supply to have one."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from channels.arrays import Floats, Ints
 from channels.routes.channel import NoRoute
 
-MAX_OUTCOMES = 600_000
+# The most outcomes of a product, which is summed factor by factor, and of any other law. Finer
+# nodes, which only check the first ones as a rule, may number ROOM times as many.
+MAX_PRODUCT = 3_000_000
+MAX_OUTCOMES = 400_000
+ROOM = 6
 # Smaller log probabilities are raised to this, since subnormal numbers slow BLAS down.
 FLOOR = -120.0
 # Stands in for log 0, so that a count of zero cancels it.
@@ -19,6 +25,8 @@ NEVER = -1e30
 # Numbers computed at once, few enough to stay in the cache, in at least this many rows.
 BLOCK = 2**16
 LEAST_BLOCK = 8
+# The trapezoid rule's error is near exp(−RATE/step) for the atoms of an optimal prior.
+RATE = 6.5
 
 
 class Fineness(NamedTuple):
@@ -26,20 +34,24 @@ class Fineness(NamedTuple):
 
     step: float
     cut: float
+    refinements: int = 0
 
     @classmethod
     def of(cls, accuracy: float) -> "Fineness":
-        """The trapezoid rule's error is near exp(−6.5/step) for the atoms of an optimal prior."""
         digits = -math.log(min(max(accuracy, 1e-13), 1e-3))
-        return cls(6.5 / digits, digits + 9)
+        return cls(RATE / digits, digits + 6.5)
 
     def refined(self) -> "Fineness":
-        return Fineness(0.75 * self.step, self.cut + 3)
+        return Fineness(0.78 * self.step, self.cut + 3, self.refinements + 1)
+
+    def afford(self, outcomes: float, most: float = MAX_OUTCOMES) -> None:
+        if outcomes > (ROOM * most if self.refinements else most):
+            raise NoRoute(f"its statistic needs {outcomes:.3g} nodes, past the limit of {most:.0e}")
 
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """log W(θ, x_j) = coefficients(θ) @ statistics[:, j].
+    """log W(θ, x_j) = coefficients(θ) @ statistics[:, j], where x_j is row j of `nodes`.
 
     One that is `exact` lists every outcome with its own probability. `dropped` bounds, in nats,
     what the parts of the data that it leaves out could add to a divergence.
@@ -47,9 +59,15 @@ class Law:
 
     coefficients: Callable[[Floats], Floats]
     statistics: np.ndarray
-    outcomes: Floats
+    nodes: Any
     exact: bool = False
     dropped: float = 0.0
+
+    def __len__(self) -> int:
+        return self.statistics.shape[1]
+
+    def outcomes(self) -> Floats:
+        return self.nodes
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
         return coefficients @ self.statistics[:, columns]
@@ -63,77 +81,103 @@ class Law:
 
     def take(self, columns: Ints) -> Self:
         """The same law on some of its outcomes."""
-        return replace(
-            self, statistics=self.statistics[:, columns], outcomes=self.outcomes[columns]
-        )
+        return replace(self, statistics=self.statistics[:, columns], nodes=self.nodes[columns])
 
 
 @dataclass(frozen=True, eq=False)
 class Product(Law):
-    """Independent factors with these numbers of nodes, whose log probabilities are `coefficients`.
-
-    `statistics` says which coefficient each factor contributes to each outcome.
+    """Independent factors, each with `nodes` of its own, whose log probabilities side by side are
+    the `coefficients`. `statistics` says which node of each factor makes up each outcome.
     """
-
-    sizes: tuple[int, ...] = ()
 
     @classmethod
     def of(
         cls,
         tables: Callable[[Floats], Floats],
-        nodes: list[Floats],
-        exact: bool,
-        dropped: float = 0,
+        nodes: Sequence[Floats],
+        fineness: Fineness,
+        exact: bool = False,
+        dropped: float = 0.0,
     ) -> Self:
-        sizes = tuple(map(len, nodes))
-        require_few(math.prod(sizes))
-        index = np.indices(sizes).reshape(len(sizes), -1)
-        outcomes = np.column_stack([own[at] for own, at in zip(nodes, index, strict=True)])
-        starts = np.cumsum((0, *sizes[:-1]))
-        return cls(tables, index + starts[:, None], outcomes, exact, dropped, sizes)
+        sizes = [len(own) for own in nodes]
+        fineness.afford(math.prod(sizes), MAX_PRODUCT)
+        index = np.indices(sizes, np.min_scalar_type(max(sizes))).reshape(len(sizes), -1)
+        return cls(tables, index, nodes, exact, dropped)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [len(own) for own in self.nodes]
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each outcome lies in the whole product."""
+        return np.ravel_multi_index(tuple(self.statistics), self.sizes)
+
+    def factors(self, coefficients: Floats) -> list[Floats]:
+        ends = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
+        return [coefficients[..., start:stop] for start, stop in ends]
+
+    def outcomes(self) -> Floats:
+        return np.column_stack([own[at] for own, at in zip(self.nodes, self.statistics, strict=True)])
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
-        first, *others = self.statistics[:, columns]
-        logs = coefficients.take(first, axis=1)
-        for index in others:
-            logs += coefficients.take(index, axis=1)
+        (first, index), *others = zip(self.factors(coefficients), self.statistics[:, columns], strict=True)
+        logs = first.take(index, axis=1)
+        for own, index in others:
+            logs += own.take(index, axis=1)
         return logs
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
-        return np.take_along_axis(coefficients, self.statistics.T[columns, None], axis=2).sum(
-            axis=2
-        )
+        pairs = zip(self.factors(coefficients), self.statistics[:, columns], strict=True)
+        return np.sum([own[np.arange(len(columns)), :, index] for own, index in pairs], axis=0)
 
-    def divergence(self, log_mixture: Floats, unreached: float) -> Callable[[Floats], Floats]:
-        """θ ↦ D. The mean of the log mixture is taken factor by factor, as matrix products."""
-        ends = np.cumsum(self.sizes)
-        whole = np.full(self.sizes, unreached)
-        whole[tuple(self.statistics - (ends - self.sizes)[:, None])] = log_mixture
+    def take(self, columns: Ints) -> Self:
+        return replace(self, statistics=self.statistics[:, columns])
+
+    def rows(self, theta: Floats) -> tuple[list[Floats], Floats]:
+        """Each factor's probabilities, and the entropy of them all."""
+        rows, entropy = [], np.zeros(len(theta))
+        for logs in self.factors(np.maximum(self.coefficients(theta), FLOOR / 2)):
+            row = np.exp(logs)
+            total = row.sum(axis=1)
+            row /= total[:, None]
+            rows.append(row)
+            entropy += np.log(total) - np.vecdot(row, logs)
+        return rows, entropy
+
+    def mix(self, theta: Floats, weights: Floats) -> Floats:
+        """The mixture, as a product of the first factor's matrix with that of all the others."""
+        whole = np.zeros((self.sizes[0], math.prod(self.sizes[1:])))
+        for part in blocks(len(theta), sum(self.sizes) + whole.shape[1] // 16):
+            (first, *others), rest = self.rows(theta[part])[0], weights[part, None]
+            for own in others:
+                rest = (rest[:, :, None] * own[:, None]).reshape(len(own), -1)
+            whole += first.T @ rest
+        return whole.ravel()[self.places]
+
+    def expectation(self, values: np.ndarray) -> Callable[[Floats], Floats]:
+        """θ ↦ the mean of a function of the outcome, taken factor by factor, and the entropy."""
+        whole = np.zeros((self.sizes[0], math.prod(self.sizes[1:])))
+        whole.ravel()[self.places] = values
 
         def curve(theta: Floats) -> Floats:
-            tables = np.split(np.maximum(self.coefficients(theta), FLOOR), ends[:-1], axis=1)
-            rows = [np.exp(logs) for logs in tables]
-            means = rows[0] @ whole.reshape(len(whole), -1)
-            for own in rows[1:]:
-                means = own[:, None] @ means.reshape(*own.shape, -1)
-            totals = np.array([own.sum(axis=1) for own in rows])
-            own_logs = np.array(list(map(np.vecdot, rows, tables))) / totals - np.log(totals)
-            return own_logs.sum(axis=0) - means.ravel() / totals.prod(axis=0)
+            (first, *others), entropy = self.rows(theta)
+            means = first @ whole
+            for own in others:
+                means = own[:, None] @ means.reshape(*own.shape, means.size // (own.size or 1))
+            return np.column_stack([means.ravel(), entropy])
 
-        return lambda theta: in_blocks(curve, theta, ends[-1] + whole.size // len(whole) // 4)
+        return lambda theta: in_blocks(curve, theta, sum(self.sizes) + whole.shape[1] // 64)
 
 
-def in_blocks(function: Callable[[np.ndarray], Floats], rows: np.ndarray, width: int) -> Floats:
-    """A function of rows, each of which takes `width` numbers of work, in cache-sized pieces."""
+def blocks(rows: int, width: int) -> list[slice]:
+    """Rows, each of which takes `width` numbers of work, in pieces that fit the cache."""
     step = max(BLOCK // width, LEAST_BLOCK)
-    return np.concatenate(
-        [function(rows[top : top + step]) for top in range(0, len(rows) or 1, step)]
-    )
+    return [slice(top, top + step) for top in range(0, rows or 1, step)]
 
 
-def require_few(outcomes: float) -> None:
-    if outcomes > MAX_OUTCOMES:
-        raise NoRoute(f"its statistic needs {outcomes:.3g} nodes, past {MAX_OUTCOMES:.0e}")
+def in_blocks(function: Callable[[Any], Any], rows: np.ndarray, width: int) -> Any:
+    return np.concatenate([function(rows[part]) for part in blocks(len(rows), width)])
 
 
 class Statistic(ABC):
@@ -176,7 +220,8 @@ class Independent(Statistic):
         laws = [part.law(theta, fineness) for part in self.parts]
         return Product.of(
             lambda at: np.hstack([law.table(at) for law in laws]),
-            [law.outcomes for law in laws],
+            [law.outcomes() for law in laws],
+            fineness,
             all(law.exact for law in laws),
             sum(law.dropped for law in laws),
         )

@@ -18,8 +18,6 @@ FIRST_PILOTS = 64
 MOST_ROUNDS = 8
 # Nodes that only measure distances may miss this much of a law's mass.
 ROUGH = 1e-8
-# The step of the trapezoid rule that is as good as a panel of the least order.
-PANEL_STEP = 0.4
 
 
 def lettered(model: Model, k: int, pilots: Floats) -> Statistic:
@@ -66,8 +64,7 @@ class Nodes(Statistic):
         return self.rough.features(theta)
 
     def law(self, theta: Floats, fineness: Fineness) -> Law:
-        order = max(ORDER, math.ceil(ORDER * PANEL_STEP / fineness.step))
+        order = ORDER + 2 * fineness.refinements
         letters = self.letters(theta, max(30 * math.exp(-fineness.cut), 1e-13), order)
         law = self.counts(letters).law(theta, fineness)
-        outcomes = letters.values[:, None] if self.k == 1 else law.outcomes
-        return replace(law, outcomes=outcomes, exact=False)
+        return replace(law, nodes=[letters.values] if self.k == 1 else law.nodes, exact=False)

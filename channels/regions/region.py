@@ -44,7 +44,7 @@ class Region:
     @property
     def outcomes(self) -> Floats:
         """The value of the statistic that each column stands for."""
-        return self.channel.law.outcomes
+        return self.channel.law.outcomes()
 
     def grid(self, side: int = 5) -> Floats:
         """Distinct θ, `side` along each axis of every cell: at most half a deviation apart."""
