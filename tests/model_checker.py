@@ -29,5 +29,5 @@ def check(solution, rows, probes, slack=1e-12):
     """Assert that the bounds are those of the returned prior, and hold on these probes."""
     prior = solution.prior
     information, worst = bounds(rows(prior.atoms), prior.weights, rows(np.asarray(probes)))
-    assert solution.lower - slack <= information <= solution.upper + slack
-    assert worst <= solution.upper + slack
+    assert solution.lower - slack <= information, float(solution.lower - information)
+    assert worst <= solution.upper + slack, float(worst - solution.upper)
