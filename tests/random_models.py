@@ -48,7 +48,10 @@ def built_in(random):
     reach = np.log(total) + np.array([-5 - 40 / total - 9 / total**0.5, 9 / max(total, 4) ** 0.5])
     match random.integers(5):
         case 0:
-            model, rows = channels.Binomial(3, (low, high)), counts(lambda p: st.binom(3 * k, p), 3 * k)
+            model, rows = (
+                channels.Binomial(3, (low, high)),
+                counts(lambda p: st.binom(3 * k, p), 3 * k),
+            )
         case 1:
             model = channels.Poisson((5 * low, 5 * high), shape / 3)
             rows = counts(lambda rate: st.poisson(k * (rate + shape / 3)), 11 * k + 80)
@@ -68,7 +71,9 @@ def built_in(random):
 def disguised(random):
     (curve, probes), k = wander(random), int(10 ** random.uniform(0, 2))
     if random.random() < 0.5:
-        model = channels.from_distribution(lambda t: st.bernoulli((1 + curve(t)) / 2), {"t": (0, 1)})
+        model = channels.from_distribution(
+            lambda t: st.bernoulli((1 + curve(t)) / 2), {"t": (0, 1)}
+        )
         return Case(model, k, counts(lambda t: st.binom(k, (1 + curve(t)) / 2), k), probes)
     model = channels.from_distribution(lambda t: st.poisson(np.exp(curve(t))), {"t": (0, 1)})
     return Case(model, k, counts(lambda t: st.poisson(k * np.exp(curve(t))), 4 * k + 60), probes)
@@ -84,7 +89,12 @@ def few_outcomes(random):
     every = itertools.product(range(k + 1), repeat=len(curves))
     types = np.array([each for each in every if sum(each) == k])
     model = channels.from_probabilities(lambda t: list(chances(t).T), {"t": (0, 1)})
-    return Case(model, k, lambda t: st.multinomial.pmf(types, k, chances(t)[:, None]), np.concatenate(probes))
+    return Case(
+        model,
+        k,
+        lambda t: st.multinomial.pmf(types, k, chances(t)[:, None]),
+        np.concatenate(probes),
+    )
 
 
 def continuous(random):
