@@ -24,6 +24,8 @@ BEND, STEPS = 0.15, 8
 
 def knots_for(grid: Grid, layout: Layout, costs: Floats) -> list[Ints]:
     """For each axis, the atoms at the hats' tops. `costs` is (constraints, points)."""
+    if grid.rows:
+        return [np.arange(grid.shape[0])]
     marks = [*costs.argmin(axis=1), *costs.argmax(axis=1), 0, len(layout.blocks) - 1]
     if len(grid.axes) == 1:
         logs = np.log(layout.crowding)
@@ -40,6 +42,8 @@ def knots_for(grid: Grid, layout: Layout, costs: Floats) -> list[Ints]:
 
 def hats(grid: Grid, knots: list[Ints]) -> scipy.sparse.csc_array:
     """One row for each hat: a prior on the grid's points."""
+    if grid.rows:
+        return scipy.sparse.eye_array(grid.shape[0], format="csc")
     factors = [along(each, grid.stride, size) for each, size in zip(knots, grid.shape, strict=True)]
     return scipy.sparse.csc_array(functools.reduce(scipy.sparse.kron, factors))
 

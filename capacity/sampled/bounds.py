@@ -5,6 +5,7 @@ import math
 import numpy as np
 import scipy
 
+from capacity.results.solution import Errors
 from channels.arrays import Floats, Ints
 from channels.sampled.estimates import REPLICATES, Estimate
 
@@ -19,10 +20,19 @@ CURVATURE = 1.5
 ATOMS, MIDPOINTS = 16, 257
 
 
-def lower_margin(found: Estimate) -> float:
-    """How far below the estimate the information may be. No data set's gain is negative."""
+def widened(
+    found: Estimate, highest: float, ceiling: float, quadrature: float = 0, truncation: float = 0
+) -> tuple[float, float, Errors]:
+    """Both bounds and the parts of their gap, given the highest redundancy and its `ceiling`."""
     usual = -scipy.special.ndtri(RISK) * found.standard_error
-    return math.hypot(usual, RARE * found.value / found.size)
+    # No data set's gain is negative, which limits what unseen ones can take away.
+    margin, fixed = math.hypot(usual, RARE * found.value / found.size), quadrature + truncation
+    lower = max(found.value - margin - fixed, 0.0)
+    upper = max(float(ceiling), found.value) + fixed
+    unsolved = max(highest - found.value, 0)
+    sampling = margin + max(ceiling - found.value, 0) - unsolved
+    parts = np.array([unsolved, 2 * quadrature, 2 * truncation, 0, sampling])
+    return lower, upper, Errors(*(parts * (upper - lower) / (parts.sum() or 1)).tolist())
 
 
 def upper_margins(errors: Floats, near: float) -> Floats:

@@ -21,8 +21,8 @@ from channels.sampled.likelihoods import whitened_means
 STEP = 1e-7
 # A step's damping falls and rises by these factors as it succeeds or fails, within these limits.
 EASED, STIFFENED, DAMPINGS = 0.4, 6.0, (1e-10, 1e12)
-# Pairs of a data set and an atom in one step, and the fewest and most data sets for each atom.
-PAIRS, FEWEST, MOST = 2**22, 4, 128
+# The fewest and the most data sets for each atom in one step.
+FEWEST, MOST = 4, 128
 # The fewest points that share a matrix product.
 LEAST_ROWS = 16
 
@@ -85,24 +85,32 @@ class Surface:
         shift = moved.means - means
         better = dots(shift, pull - shift / 2) >= (moved.spending - spending) @ prices
         chosen = particles.joined(moved).take(np.arange(n) + n * better)
-        return chosen._replace(damping=np.clip(damping * np.where(better, EASED, STIFFENED), *DAMPINGS))
+        return chosen._replace(
+            damping=np.clip(damping * np.where(better, EASED, STIFFENED), *DAMPINGS)
+        )
 
 
 def redundancy_and_slope(
-    points: Floats, atoms: Floats, log_weights: Floats, generator: np.random.Generator
+    points: Floats, atoms: Floats, log_weights: Floats, pairs: int, generator: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Rough values of D(μ) = KL(N(μ, I) ‖ the atoms' mixture) at the points, and its gradient."""
-    pairs = np.clip(PAIRS // (len(points) * len(atoms)), FEWEST, MOST) // 2
+    half = np.clip(pairs // (len(points) * len(atoms)), FEWEST, MOST) // 2
     # All points share the noise, which comes in opposite pairs: both cancel errors between them.
-    noise = generator.standard_normal((pairs, points.shape[1]))
+    noise = generator.standard_normal((half, points.shape[1]))
     noise, origin = np.vstack([noise, -noise]), atoms.mean(axis=0)
-    rows = len(points) if has_accelerator() else max(HOST_BATCH // (len(noise) * len(atoms)), LEAST_ROWS)
+    rows = (
+        len(points)
+        if has_accelerator()
+        else max(HOST_BATCH // (len(noise) * len(atoms)), LEAST_ROWS)
+    )
     with jax.enable_x64(True):
         return jax.device_get(_sampled(points - origin, atoms - origin, log_weights, noise, rows))
 
 
 @partial(jax.jit, static_argnums=4)
-def _sampled(points: Array, atoms: Array, log_weights: Array, noise: Array, rows: int) -> tuple[Array, Array]:
+def _sampled(
+    points: Array, atoms: Array, log_weights: Array, noise: Array, rows: int
+) -> tuple[Array, Array]:
     """The gradient of D is the mean of μ less the posterior mean of the atoms."""
     # Differences are formed in float64; the many exponentials need only float32.
     shifts, own = (noise @ atoms.T).astype(jnp.float32), log_weights - dots(atoms, atoms) / 2

@@ -105,11 +105,15 @@ def as_atoms(model: Model, prior: Any, k: int, tol: float) -> Atoms:
 
 def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -> Floats:
     seed = int(generator.integers(2**32))
-    found = prior.sample(size, seed) if isinstance(prior, Prior) else prior.rvs(size, random_state=seed)
+    found = (
+        prior.sample(size, seed) if isinstance(prior, Prior) else prior.rvs(size, random_state=seed)
+    )
     return model.space.points(found)[0]
 
 
-def nested_information(model: Model, prior: Any, k: int, seed: Any, tol: float) -> tuple[float, float]:
+def nested_information(
+    model: Model, prior: Any, k: int, seed: Any, tol: float
+) -> tuple[float, float]:
     """The information of n draws of the prior, with one data set from each, corrected for n.
 
     The mixture of the draws overrates a data set, since its own θ is among them. To first order

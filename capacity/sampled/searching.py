@@ -6,12 +6,22 @@ from capacity.finite import one_blas_thread
 from capacity.progress import progress
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, History, Solution
-from capacity.sampled.bounds import lower_margin, upper_margins
+from capacity.results.solution import History, Solution
+from capacity.sampled.bounds import upper_margins, widened
 from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from capacity.sampled.redundancy import Resampled
 from capacity.sampled.solving import delivered
-from capacity.sampled.swarm import LONGEST, SHORTEST, Swarm, candidates, farthest, feasible, filled, improved, merged
+from capacity.sampled.swarm import (
+    EXPLORE,
+    POLISH,
+    Swarm,
+    candidates,
+    farthest,
+    feasible,
+    filled,
+    improved,
+    merged,
+)
 from channels.arrays import Floats, frozen
 from channels.model import Model
 from channels.regions.cube import Cube
@@ -53,20 +63,20 @@ def search(request: Request) -> Solution:
         swarm, size = first_swarm(surface, generator)
         lowers, rounds = [0.0], request.max_iter or MOST_ATOMS.bit_length()
         for _ in progress(iter(range(rounds)), "Moving atoms"):
-            swarm = improved(surface, swarm, size, generator)
-            atoms, log_weights = merged(swarm, SLIGHT)
-            weights = np.exp(feasible(surface, atoms, log_weights, 0 * swarm.multipliers)[0])
-            lowers.append(measured(request, atoms, weights, tol / 4, generator).value)
+            swarm = improved(surface, swarm, size, EXPLORE, generator)
+            atoms, weights = prior_of(surface, swarm)
+            lowers.append(measured(request, atoms, weights, tol / 3, generator).value)
             gain = max(tol, LAST_GAIN * (size == MOST_ATOMS))
             settled = len(weights) <= ROOMY * size or lowers[-1] - lowers[-2] < gain
             if settled or size == MOST_ATOMS or len(lowers) > rounds:
                 break
             size *= 2
+        swarm = improved(surface, swarm, size, POLISH, generator)
+        atoms, weights = prior_of(surface, swarm)
         found = measured(request, atoms, weights, tol, generator)
         highest, margin = largest_redundancy(surface, swarm, atoms, weights, generator)
 
-    lower, upper = max(found.value - lower_margin(found), 0), max(highest + margin, found.value)
-    unsolved = max(highest - found.value, 0)
+    lower, upper, errors = widened(found, highest, highest + margin)
     theta = Cube(model.space).reported(atoms.places)
     order = np.lexsort(theta.T[::-1])
     prior = AtomicPrior(theta[order], weights[order], resolved=False)
@@ -78,8 +88,10 @@ def search(request: Request) -> Solution:
         prior=prior,
         guarantee="search",
         converged=settled and found.standard_error <= tol,
-        history=History(frozen([*lowers[1:-1], lower]), frozen([np.inf] * (len(lowers) - 2) + [upper])),
-        errors=Errors(unsolved, sampling=upper - lower - unsolved),
+        history=History(
+            frozen([*lowers[1:-1], lower]), frozen([np.inf] * (len(lowers) - 2) + [upper])
+        ),
+        errors=errors,
         route="search",
         redundancy=Resampled(model, request.k, prior),
         k=request.k,
@@ -119,6 +131,11 @@ def first_swarm(surface: Surface, generator: np.random.Generator) -> tuple[Swarm
     return Swarm(atoms, log_weights, tilt), size
 
 
+def prior_of(surface: Surface, swarm: Swarm) -> tuple[Particles, Floats]:
+    atoms, log_weights = merged(swarm, SLIGHT)
+    return atoms, np.exp(feasible(surface, atoms, log_weights, 0 * swarm.multipliers)[0])
+
+
 def measured(
     request: Request, atoms: Particles, weights: Floats, tol: float, generator: np.random.Generator
 ) -> Estimate:
@@ -128,7 +145,11 @@ def measured(
 
 
 def largest_redundancy(
-    surface: Surface, swarm: Swarm, atoms: Particles, weights: Floats, generator: np.random.Generator
+    surface: Surface,
+    swarm: Swarm,
+    atoms: Particles,
+    weights: Floats,
+    generator: np.random.Generator,
 ) -> tuple[float, float]:
     """The highest that points climb, from the atoms and the gaps, less charges; and its margin."""
     request, size, prices = surface.request, len(swarm.log_weights), swarm.multipliers
@@ -138,8 +159,10 @@ def largest_redundancy(
     means = atoms.means.take(np.arange(size), axis=0, mode="clip")
     log_weights = np.append(np.log(weights), np.full(size - len(weights), -np.inf))
     heights = np.zeros(len(probes.places))
-    for length in np.geomspace(LONGEST, SHORTEST, ASCENT):
-        values, slopes = redundancy_and_slope(probes.means, means, log_weights, generator)
+    for length in np.geomspace(*POLISH.lengths, ASCENT):
+        values, slopes = redundancy_and_slope(
+            probes.means, means, log_weights, POLISH.pairs, generator
+        )
         heights += (values - probes.spending @ prices) / length
         probes = surface.climb(probes, length * slopes, length * prices)
     probes, cube = probes.take(np.argsort(-heights)[:CONTENDERS]), Cube(request.model.space)

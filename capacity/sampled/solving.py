@@ -1,25 +1,32 @@
 """From a model with no exact route to a Solution: fit a prior, then judge it on fresh data sets."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from capacity.finite import Costs, Iterate, maximize, one_blas_thread
+from capacity.finite.rows import RowRedundancy
 from capacity.finite.solver import MAX_ITER
 from capacity.pricing import costs_at
 from capacity.progress import progress
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, History, NotConverged, Solution
+from capacity.results.solution import History, NotConverged, Solution
 from capacity.sampled.basis import hats, knots_for
-from capacity.sampled.bounds import between, lower_margin, pooled, upper_margins
+from capacity.sampled.bounds import between, pooled, upper_margins, widened
 from capacity.sampled.redundancy import Interpolated
-from capacity.sampled.survey import effort, survey
+from capacity.sampled.survey import Survey, effort, survey
 from channels.arrays import Floats, frozen
+from channels.model import Model
 from channels.sampled.estimates import information
 from channels.sampled.form import sampled_form
-from channels.sampled.grid import MAX_DIMENSION, grid_for
+from channels.sampled.grid import Grid, grid_for
 from channels.sampled.sampler import DEFAULT_TOL, Sampler
 from channels.sampled.tiles import Layout
+from channels.user.matrix import MatrixModel
 
 # Data sets for each hat at the default tolerance, and the fewest.
 PER_HAT, LEAST_PER_HAT = 400, 20
@@ -32,14 +39,12 @@ FIT_SHARE = 0.05
 def solve_sampled(request: Request) -> Solution:
     """Maximize the information over priors on a grid, with bounds at 99% confidence together."""
     model, k, tol = request.model, request.k, request.tol or DEFAULT_TOL
-    if model.space.dimension > MAX_DIMENSION or model.space.simplex:
-        raise ValueError(f"A sampled channel takes a box of up to 3 parameters, not {model.space}.")
     grid = grid_for(model, k, request.points, tol)
     theta = grid.theta
     costs = Costs(np.empty((0, len(theta))), np.empty(0), np.empty(0, dtype=bool))
     if request.constraints:
         costs = costs_at(request.constraints, model.space, theta)
-    with one_blas_thread:
+    with one_blas_thread, np.errstate(under="ignore"):
         layout = grid.lay_out(model, k, tol)
         sampler = Sampler(model, k, theta, layout.tiles, tol, request.seed, progress)
         basis = hats(grid, knots := knots_for(grid, layout, costs.values))
@@ -51,21 +56,16 @@ def solve_sampled(request: Request) -> Solution:
     if grid.stride > 1:
         replicates = pooled(seen.replicates.reshape(-1, *grid.shape), knots)
         seen = seen._replace(replicates=replicates.reshape(seen.replicates.shape))
-    values, margins = seen.values, upper_margins(seen.errors, seen.near)
-    charged = values - best.multipliers @ costs.spending
-    charged += between(charged.reshape(grid.shape)).ravel()
+    charged = seen.values - best.multipliers @ costs.spending
+    if not grid.rows:
+        charged += between(charged.reshape(grid.shape)).ravel()
     if len(best.allowed) < len(best.weights):
         charged[basis[best.allowed].sum(axis=0) == 0] = -np.inf
-    fixed = sampler.quadrature, sampler.truncation
-    lower = max(found.value - lower_margin(found) - sum(fixed), 0)
-    upper = max(float((charged + margins).max()), found.value) + sum(fixed)
-    spare = upper - lower - sum(fixed)
-    unsolved = float(np.clip(charged.max() - found.value, 0, max(spare - sum(fixed), 0)))
-    fixed = tuple(2 * error * min(1, (upper - lower) / (2 * sum(fixed) or 1)) for error in fixed)
-
-    atoms, index = np.unique(theta[weights > 0], axis=0, return_inverse=True)
-    shares = np.bincount(index, weights[weights > 0])
-    prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
+    ceiling = (charged + upper_margins(seen.errors, seen.near)).max()
+    lower, upper, errors = widened(
+        found, charged.max(), ceiling, sampler.quadrature, sampler.truncation
+    )
+    prior, redundancy = described(model, k, grid, weights, seen)
     solution = Solution(
         lower=lower,
         upper=upper,
@@ -75,14 +75,31 @@ def solve_sampled(request: Request) -> Solution:
         guarantee="statistical",
         converged=best.converged and found.standard_error <= tol,
         history=History(frozen([lower]), frozen([upper])),
-        errors=Errors(unsolved, *fixed, sampling=max(upper - lower - unsolved - sum(fixed), 0)),
+        errors=errors,
         route="sampled",
-        redundancy=Interpolated(model, k, prior, grid.axes, values.reshape(grid.shape), seen.trusted),
+        redundancy=redundancy,
         k=k,
         model=model,
         multipliers=tuple(best.multipliers.tolist()),
+        notes=getattr(model, "notes", ()),
     )
-    return delivered(solution, tol, f"the fit stopped after {len(best.history.lower)} steps. Raise max_iter")
+    return delivered(
+        solution, tol, f"the fit stopped after {len(best.history.lower)} steps. Raise max_iter"
+    )
+
+
+def described(
+    model: Model, k: int, grid: Grid, weights: Floats, seen: Survey
+) -> tuple[AtomicPrior, Callable[[ArrayLike], Any]]:
+    """The prior and its redundancy as a caller sees them: on a matrix, by row or by label."""
+    atoms, index = np.unique(grid.theta[weights > 0], axis=0, return_inverse=True)
+    shares = np.bincount(index, weights[weights > 0])
+    prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
+    curve = Interpolated(model, k, prior, grid.axes, seen.values.reshape(grid.shape), seen.trusted)
+    if not isinstance(model, MatrixModel):
+        return prior, curve
+    names = np.arange(len(weights)) if model.labels is None else model.labels
+    return AtomicPrior(names, weights, False), RowRedundancy(curve.at(grid.theta), model.labels)
 
 
 def fit(

@@ -12,16 +12,26 @@ from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from channels.arrays import EPSILON, Floats, Ints
 from channels.regions.cube import Cube
 
-# Steps in a round. Their length falls from the first figure to the last, to average out noise.
-STEPS, LONGEST, SHORTEST = 120, 1.0, 0.05
-# Idle atoms are replaced this often, during this share of a round.
-RENEWAL, RENEWING = 12, 0.65
 # An atom with less than this share of an even weight is idle, and none falls below the second.
 IDLE, LEAST = 0.02, 1e-6
 # New places tried for each atom that is wanted.
 TRIED = 8
 # Atoms closer than this, in units of the noise, do the work of one.
 SAME = 0.25
+
+
+class Plan(NamedTuple):
+    """A round: steps whose length falls to average out noise, each on so many pairs of a data set
+    and an atom. Idle atoms are replaced at the `renewals`."""
+
+    steps: int
+    lengths: tuple[float, float]
+    pairs: int
+    renewals: range
+
+
+EXPLORE = Plan(100, (1.0, 0.05), 2**21, range(0, 70, 10))
+POLISH = Plan(100, (0.7, 0.03), 2**24, range(0))
 
 
 class Swarm(NamedTuple):
@@ -32,7 +42,9 @@ class Swarm(NamedTuple):
     multipliers: Floats
 
 
-def candidates(surface: Surface, known: Floats, count: int, generator: np.random.Generator) -> Particles:
+def candidates(
+    surface: Surface, known: Floats, count: int, generator: np.random.Generator
+) -> Particles:
     """Random places, and known ones with a few coordinates changed. Many lie on faces."""
     shape = count, surface.request.model.space.dimension
     fresh = generator.random(shape)
@@ -40,7 +52,9 @@ def candidates(surface: Surface, known: Floats, count: int, generator: np.random
     if len(known):
         kept = generator.random(shape) < generator.choice([0, 1 - 2 / shape[1]], (count, 1))
         fresh = np.where(kept, generator.choice(known, count), fresh)
-    return surface.at(np.vstack([fresh, Cube(surface.request.model.space).forward(surface.request.points)]))
+    return surface.at(
+        np.vstack([fresh, Cube(surface.request.model.space).forward(surface.request.points)])
+    )
 
 
 def squared_distances(a: Floats, b: Floats) -> Floats:
@@ -84,26 +98,38 @@ def merged(swarm: Swarm, least: float) -> tuple[Particles, Floats]:
 
 
 @np.errstate(all="ignore")
-def feasible(surface: Surface, atoms: Particles, log_weights: Floats, tilt: Floats) -> tuple[Floats, Floats]:
+def feasible(
+    surface: Surface, atoms: Particles, log_weights: Floats, tilt: Floats
+) -> tuple[Floats, Floats]:
     """The nearest normalized weights that meet the budgets, and the tilt that gave them."""
     request = surface.request
     if not request.constraints:
         return log_weights - scipy.special.logsumexp(log_weights), tilt
-    costs = costs_at(request.constraints, request.model.space, Cube(request.model.space).backward(atoms.places[:1]))
+    costs = costs_at(
+        request.constraints,
+        request.model.space,
+        Cube(request.model.space).backward(atoms.places[:1]),
+    )
     spending = atoms.spending.T
     found = Budgets(spending, costs.equal, EPSILON * np.abs(spending)).project(log_weights, tilt)
     if found is None:
-        raise infeasible(costs._replace(values=spending + costs.budgets[:, None]), np.arange(len(tilt)))
+        raise infeasible(
+            costs._replace(values=spending + costs.budgets[:, None]), np.arange(len(tilt))
+        )
     return found
 
 
-def improved(surface: Surface, swarm: Swarm, size: int, generator: np.random.Generator) -> Swarm:
+def improved(
+    surface: Surface, swarm: Swarm, size: int, plan: Plan, generator: np.random.Generator
+) -> Swarm:
     """One round with `size` atoms: Blahut-Arimoto steps on the weights, and ascent on the places."""
-    for step, length in enumerate(np.geomspace(LONGEST, SHORTEST, STEPS)):
-        if step % RENEWAL == 0 and step < RENEWING * STEPS:
+    for step, length in enumerate(np.geomspace(*plan.lengths, plan.steps)):
+        if step in plan.renewals:
             swarm = filled(surface, swarm, size, generator)
         atoms, log_weights, multipliers = swarm
-        values, slopes = redundancy_and_slope(atoms.means, atoms.means, log_weights, generator)
+        values, slopes = redundancy_and_slope(
+            atoms.means, atoms.means, log_weights, plan.pairs, generator
+        )
         values = values - np.exp(log_weights) @ values
         atoms = surface.climb(atoms, length * slopes, length * multipliers)
         swept = np.maximum(log_weights + length * values, np.log(LEAST / size))

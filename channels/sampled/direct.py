@@ -27,13 +27,21 @@ def log_ratios(found: Likelihood, n: int, sources: Ints, weights: Floats, random
     found = found.aimed(distinct, np.arange(n))
     for top in range(0, len(sources), step):
         logs, own = found.draw(chosen[top : top + step], random), sources[top : top + step]
-        parts.append(logs[np.arange(len(own)), own] - log_sum(logs[:, : len(weights)] + log_weights))
+        parts.append(
+            logs[np.arange(len(own)), own] - log_sum(logs[:, : len(weights)] + log_weights)
+        )
     return np.concatenate(parts)
 
 
 @np.errstate(under="ignore", over="ignore")
 def redundancy_at(
-    model: Model, k: int, atoms: Floats, weights: Floats, points: Floats, seed: Any, most: int = WANTED
+    model: Model,
+    k: int,
+    atoms: Floats,
+    weights: Floats,
+    points: Floats,
+    seed: Any,
+    most: int = WANTED,
 ) -> tuple[Floats, Floats]:
     """KL(p(Tᵏ | θ) ‖ the atoms' mixture) at each point, and its standard error."""
     random, parts = Host(np.random.SeedSequence(np.random.default_rng(seed).integers(2**63))), []
@@ -44,6 +52,8 @@ def redundancy_at(
         sources = np.arange(len(atoms), len(theta)).repeat(size)
         values = log_ratios(found, len(theta), sources, weights, random).reshape(-1, size)
         means, errors = values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(size)
-        parts.append(np.where(values.max(axis=1) > -IMPOSSIBLE / 2, [[np.inf], [0]], [means, errors]))
+        parts.append(
+            np.where(values.max(axis=1) > -IMPOSSIBLE / 2, [[np.inf], [0]], [means, errors])
+        )
     means, errors = np.hstack([np.empty((2, 0)), *parts])
     return np.maximum(means, 0), errors

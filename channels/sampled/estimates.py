@@ -70,7 +70,9 @@ def redundancies(
         chosen = np.flatnonzero(np.isin(rows, controls))
         own, products = np.searchsorted(controls, rows[chosen]), np.zeros((len(chosen), len(rows)))
         squares = np.zeros((len(chosen),) * 2)
-        for logs, r in ratios(job._replace(size=job.size * repeats, seed=job.seed.spawn(1)[0]), expected):
+        for logs, r in ratios(
+            job._replace(size=job.size * repeats, seed=job.seed.spawn(1)[0]), expected
+        ):
             columns = r[:, chosen]
             squares += columns.T @ columns
             products += columns.T @ (r * (logs - np.log(r @ weights[rows])[:, None]))

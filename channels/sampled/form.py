@@ -65,7 +65,9 @@ class Tiled:
     def take(self, kept: Ints) -> "Tiled":
         used = [np.isin(block.rows, kept) for block in self.blocks]
         pairs = zip(self.blocks, used, strict=True)
-        blocks = [Block(np.searchsorted(kept, rows[own]), values[own]) for (rows, values), own in pairs]
+        blocks = [
+            Block(np.searchsorted(kept, rows[own]), values[own]) for (rows, values), own in pairs
+        ]
         return Tiled(blocks, self.entropies[kept])
 
     def tosparse(self) -> scipy.sparse.csr_array:
@@ -73,7 +75,9 @@ class Tiled:
         for rows, values in self.blocks:
             entries = scipy.sparse.coo_array(values)
             where = rows[entries.row], entries.col
-            parts.append(scipy.sparse.coo_array((entries.data, where), (self.shape[0], values.shape[1])))
+            parts.append(
+                scipy.sparse.coo_array((entries.data, where), (self.shape[0], values.shape[1]))
+            )
         return scipy.sparse.hstack(parts, format="csr")
 
     def toarray(self) -> Floats:
@@ -95,7 +99,9 @@ def ridge(squares: Floats) -> Floats:
     return RIDGE * np.maximum(squares, np.median(squares))
 
 
-def sampled_form(sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: int) -> Tiled:
+def sampled_form(
+    sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: int
+) -> Tiled:
     """The channel whose rows are the mixtures `basis` of the sampler's θ, on `size` data sets.
 
     Data sets are weighted so that rows sum to one, as they truly do. That takes out most of the

@@ -16,7 +16,6 @@ from channels.sampled.sampler import DEFAULT_TOL, reach_for
 from channels.sampled.tiles import Layout, lay_out
 from channels.space import Space
 
-MAX_DIMENSION = 3
 # A grid of fewer points than this is made finer: a short range has atoms that matter more.
 FEW, FINEST = 64, 0.1
 # A smaller tolerance refines a grid only up to this many points.
@@ -24,6 +23,8 @@ AFFORDABLE = 4000
 # With several parameters the spacing, in standard deviations, grows to this to stay affordable.
 COARSEST = {2: 1.0, 3: 1.25}
 LEAST_CELLS = 6
+# Every row of a matrix gets a weight of its own, in a dense Newton system.
+MOST_ROWS = 1500
 # The most points, and the most steps across a block of them: one parameter, regular or not, then
 # several. These leave about 4,000 blocks, all pairs of which are compared.
 REGULAR, IRREGULAR, SEVERAL = (2**16, 16), (2**18, 64), (40_000, 4)
@@ -35,6 +36,8 @@ class Grid(NamedTuple):
     axes: list[Floats]
     stride: int
     widest: int
+    # Whether the points are a matrix's rows, with nothing between them.
+    rows: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,6 +106,12 @@ def grid_for(model: Model, k: int, points: Floats, tol: float, space: Space | No
 
     Where edges move, the redundancy peaks between atoms, so the grid has those midpoints too.
     """
+    if model.space.dimension > max(COARSEST) or model.space.simplex:
+        raise too_large(f"a sampled one takes a box of up to three parameters, not {model.space}")
+    if rows := model.finite_inputs:
+        if rows > MOST_ROWS:
+            raise too_large(f"it has {rows} rows, and a sampled matrix takes {MOST_ROWS}")
+        return Grid([np.arange(float(rows))], 1, 1, rows=True)
     dimension, stride = model.space.dimension, 2 if irregularity(model) else 1
     if dimension > 1:
         (most, widest), axes = SEVERAL, several_axes(model, k, points, stride)

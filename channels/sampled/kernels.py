@@ -13,7 +13,7 @@ import numpy as np
 
 from channels.arrays import Floats, Ints
 from channels.forms.form import Array, bucket, namespace
-from channels.sampled.likelihoods import SHORT, Likelihood, Observed
+from channels.sampled.likelihoods import SHORT, Likelihood
 from channels.sampled.randomness import Device, Host
 
 Kernel: TypeAlias = Callable[..., Array]
@@ -78,7 +78,9 @@ def batches(job: Job, step: int) -> Iterator[Floats]:
         yield job.likelihood.draw(random.choice(job.shares, min(step, job.size - done)), random)
 
 
-def total(kernel: Kernel, job: Job, vectors: tuple[Floats, ...], work: float, repeats: int = 1) -> Floats:
+def total(
+    kernel: Kernel, job: Job, vectors: tuple[Floats, ...], work: float, repeats: int = 1
+) -> Floats:
     """A kernel's sums for independent `repeats` of the job, which are a power of two.
 
     `work` is the cost of the whole pass, which decides whether an accelerator is used.
@@ -86,7 +88,7 @@ def total(kernel: Kernel, job: Job, vectors: tuple[Floats, ...], work: float, re
     found, size, n = job.likelihood, job.size, len(job.rows)
     vectors = tuple(vector[job.rows] for vector in vectors)
     with jax.enable_x64(True):
-        if isinstance(found, Observed) or work < WORTH_A_DEVICE or not has_accelerator():
+        if not found.device_width or work < WORTH_A_DEVICE or not has_accelerator():
             random, room = Host(job.seed), max(HOST_BATCH // found.width, LEAST_BATCH)
             step = min(size, room)
 
@@ -95,19 +97,23 @@ def total(kernel: Kernel, job: Job, vectors: tuple[Floats, ...], work: float, re
                 return batch(kernel, groups, count, random, count, found, job.shares, *vectors)
 
         else:
-            found = found.padded()
-            room = power_below(DEVICE_BATCH // found.width)
+            room, found = power_below(DEVICE_BATCH // found.device_width), found.padded()
             step = min(2 * power_below(size), room)
             key = jax.random.key(int(job.seed.generate_state(1, np.uint64)[0] >> 1))
             shares = np.pad(job.shares, (0, bucket(len(job.shares), SHORT) - len(job.shares)))
-            held = jax.device_put((found, shares, *(np.pad(v, (0, bucket(n) - n)) for v in vectors)))
+            held = jax.device_put(
+                (found, shares, *(np.pad(v, (0, bucket(n) - n)) for v in vectors))
+            )
 
             def run(groups: int, number: int, left: int) -> Array:
                 return compiled(kernel, groups, step, key, number, left, *held)
 
         groups, starts = min(power_below(room // step), repeats), range(0, size, step)
         sums = [
-            sum(run(groups, first * len(starts) + index, size - done) for index, done in enumerate(starts))
+            sum(
+                run(groups, first * len(starts) + index, size - done)
+                for index, done in enumerate(starts)
+            )
             for first in range(0, repeats, groups)
         ]
         result = np.concatenate(jax.device_get(sums))
@@ -119,7 +125,14 @@ def power_below(number: int) -> int:
 
 
 def batch(
-    kernel: Kernel, groups: int, step: int, random: Any, left: int, found: Any, shares: Array, *vectors: Array
+    kernel: Kernel,
+    groups: int,
+    step: int,
+    random: Any,
+    left: int,
+    found: Any,
+    shares: Array,
+    *vectors: Array,
 ) -> Array:
     """The kernel on `step` new data sets for each group, of which the first `left` count."""
     logs = found.draw(random.choice(shares, groups * step), random)

@@ -31,6 +31,9 @@ MAX_TABLE, DESIGN_NODES = 2**26, 4 * MAX_NODES
 # The part of the standard error that quadrature should cost. Up to the second figure, in nats, it
 # is still better to carry more in the bounds than to take observations one by one.
 QUADRATURE_SHARE, TOLERATED = 0.1, 1e-3
+# An accelerator draws observations one by one, since its binomials are slow. With more than this
+# many for each node, the host's counts catch up.
+DEVICE_DRAWS = 500
 # Log densities asked of a model at once.
 BLOCK = 2**20
 # The least bucket for axes that are often short.
@@ -60,6 +63,11 @@ class Gaussian:
     def width(self) -> int:
         """The most numbers that any array holds for one data set."""
         return max(self.means.shape)
+
+    @property
+    def device_width(self) -> int | None:
+        """The same on an accelerator; None if the work is better left on the host."""
+        return self.width
 
     def aimed(self, sources: Ints, rows: Ints) -> "Gaussian":
         return Gaussian(self.means[rows], self.means[sources])
@@ -99,13 +107,20 @@ class Counted:
 
     def aimed(self, sources: Ints, rows: Ints) -> "Counted":
         logs = self.logs if len(rows) == self.logs.shape[2] else self.logs.take(rows, axis=2)
-        return self._with(logs, np.exp(np.moveaxis(self.logs.take(sources, axis=2), 2, 0), order="C"))
+        return self._with(
+            logs, np.exp(np.moveaxis(self.logs.take(sources, axis=2), 2, 0), order="C")
+        )
 
     def _with(self, logs: Floats, laws: Floats) -> "Counted":
         ladder = np.cumsum(laws, axis=2)
         ladder /= ladder[..., -1:].copy()
         ladder += np.arange(math.prod(laws.shape[:2])).reshape(*laws.shape[:2], 1)
         return Counted(logs, self.k, laws / laws.sum(axis=2, keepdims=True), ladder.ravel())
+
+    @property
+    def device_width(self) -> int | None:
+        parts, m, _ = self.logs.shape
+        return max(self.width, parts * self.k) if self.k <= DEVICE_DRAWS * m else None
 
     def draw(self, chosen: Array, random: Any) -> Array:
         counts = random.counts(self.k, self.laws, self.ladder, chosen)
@@ -127,7 +142,7 @@ class Observed:
     sources: Array = None
 
     # Batches are large, since each source in one costs a call of the model's `draw`.
-    width = SHORT
+    width, device_width = SHORT, None
 
     @property
     def cost(self) -> float:

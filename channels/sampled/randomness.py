@@ -9,9 +9,6 @@ import scipy
 
 from channels.forms.form import Array
 
-# Drawing observations one by one beats drawing a count for each node while nodes are more than
-# this many times as numerous: on the host, and on an accelerator, whose binomials are slow.
-HOST_RATIO, DEVICE_RATIO = 1.0, 0.25
 # A product with a sparse matrix is about this much slower for each entry than BLAS.
 SPARSE_COST = 8
 
@@ -31,7 +28,7 @@ class Host:
     def counts(self, k: int, laws: Array, ladder: Array, sources: Array) -> Any:
         """For each source, the counts of k draws from each of its laws (parts, m), side by side."""
         (_, parts, m), size = laws.shape, len(sources)
-        if k * HOST_RATIO >= m:
+        if k >= m:
             return self.generator.multinomial(k, laws[sources]).reshape(size, -1).astype(np.float64)
         levels = np.sort(self.generator.random((size, parts, k)), axis=2)
         levels += (sources[:, None] * parts + np.arange(parts))[..., None]
@@ -59,8 +56,6 @@ class Device:
 
     def counts(self, k: int, laws: Array, ladder: Array, sources: Array) -> Array:
         (_, parts, m), size = laws.shape, len(sources)
-        if k * DEVICE_RATIO >= m:
-            return jax.random.multinomial(self._next(), float(k), laws[sources]).reshape(size, -1)
         levels = jax.random.uniform(self._next(), (size, parts, k))
         levels += (sources[:, None] * parts + jnp.arange(parts))[..., None]
         columns = jnp.searchsorted(ladder, levels, "right", method="scan_unrolled") % (parts * m)

@@ -90,7 +90,10 @@ class Sampler:
     def allot(self, shares: Floats, size: float) -> tuple[Ints, Floats]:
         """About `size` data sets, shared among the tiles, and the number expected from each θ."""
         masses = self.masses(shares)
-        sizes, expected = np.ceil(size * masses / masses.sum()).astype(np.int64), np.zeros(len(shares))
+        sizes, expected = (
+            np.ceil(size * masses / masses.sum()).astype(np.int64),
+            np.zeros(len(shares)),
+        )
         for tile, mass, count in zip(self.tiles, masses, sizes, strict=True):
             expected[tile.sources] = shares[tile.sources] * (count and count / mass)
         return sizes, expected
@@ -103,4 +106,10 @@ class Sampler:
             sources, window = (rows[shares[rows] > 0] for rows in self.tiles[index])
             places = (np.searchsorted(self.tiles[index].window, rows) for rows in (sources, window))
             found = self._likelihood(index).aimed(*places)
-            yield Job(window, found, shares[sources] / shares[sources].sum(), int(sizes[index]), seeds[index])
+            yield Job(
+                window,
+                found,
+                shares[sources] / shares[sources].sum(),
+                int(sizes[index]),
+                seeds[index],
+            )

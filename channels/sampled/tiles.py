@@ -72,9 +72,11 @@ def distances(model: Model, k: int, theta: Floats) -> Floats:
     """−k log ∫ √(p_a p_b) for every pair, roughly, from a few observations drawn at each point."""
     n = len(theta)
     streams, each = min(n, STREAMS), max(EACH, POOLED // n)
-    draws = [model.draw(theta[stream::streams], each, stream) for stream in range(streams)]
-    pooled = np.concatenate(draws).reshape(-1, *model.event_shape)
-    nodes, log_measure = shared(model, Rule(pooled, np.zeros(len(pooled))), theta, theta)
+    nodes, log_measure = model.finite_outcomes(), np.zeros(1)
+    if nodes is None or len(nodes) > n * each:
+        draws = [model.draw(theta[stream::streams], each, stream) for stream in range(streams)]
+        pooled = np.concatenate(draws).reshape(-1, *model.event_shape)
+        nodes, log_measure = shared(model, Rule(pooled, np.zeros(len(pooled))), theta, theta)
     logs = np.nan_to_num(model.log_prob(nodes[None], theta) + log_measure, neginf=-np.inf)
     roots = np.nan_to_num(np.exp(normalized(logs) / 2))
     roots[roots < 1e-100] = 0
