@@ -70,7 +70,7 @@ class Study:
         reasons: dict[str, list[str]] = {}
         for name, reason in self.missing.items():
             reasons.setdefault(reason, []).append(name)
-        notes = [f"No {', '.join(names)} (NaN): {reason}" for reason, names in reasons.items()]
+        notes = [f"NaN (–) in {', '.join(names)}: {reason}" for reason, names in reasons.items()]
         if any(s.guarantee == "finite" for s in self.solutions) and not self.model.finite_inputs:
             notes.append("The capacity and its bounds are those of a finite set of inputs.")
         if self.table["standard_error"].any():
