@@ -69,7 +69,7 @@ def solve_line(request: Request, route: Route) -> Solution:
         if not np.array_equal(inputs := chart.forward(theta), best.atoms):
             # The bounds are those of the atoms as returned, after their trip through the chart.
             atoms, index = np.unique(inputs, return_inverse=True)
-            weights, slack = np.bincount(index, best.weights), max(best.gap / 8, channel.rounding)
+            weights, slack = np.bincount(index, best.weights), max(best.gap / 8, channel.noise)
             best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
                 weights=best.weights
             )
@@ -84,7 +84,7 @@ def probe(
     if len(best.survey.points) == len(best.atoms):
         return best, np.empty(0)
     points = np.union1d(base, problem.channel.probes)
-    checked = assess(problem, *best[:3], points, max(best.gap / 8, problem.channel.rounding))
+    checked = assess(problem, *best[:3], points, max(best.gap / 8, problem.channel.noise))
     found, peaks = checked.survey, checked.survey.peaks()
     missed = found.points[peaks[found.values[peaks] > best.survey.upper + tolerance / 4]]
     around = np.searchsorted(points, missed)[:, None] + np.arange(-4, 4)

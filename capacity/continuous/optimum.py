@@ -107,7 +107,7 @@ class LineSearch(Search):
         problem, channel = self.problem, self.problem.channel
         if not (self.resolve and last.gap < max(FIRST_POLISH, goal)) or has_plateau(channel, last):
             return None, goal
-        polished = polish(problem, gather(problem, last), self.base, channel.rounding)
+        polished = polish(problem, gather(problem, last), self.base, channel.noise)
         return polished, min(goal, FINEST) if goal < FIRST_POLISH and channel.smooth else goal
 
 
@@ -122,7 +122,7 @@ def optimize(
     """Close the gap on a line, with supports that include `base`."""
     channel = problem.channel
     guess = start.guess(channel) if start and resolve else None
-    if guess and (polished := polish(problem, guess, base, channel.rounding)):
+    if guess and (polished := polish(problem, guess, base, channel.noise)):
         return determined(polished, [])
     support, gap = base, FIRST_GAP
     if problem.costs is None and (ends := channel.ends()):

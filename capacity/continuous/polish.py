@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from capacity.continuous.exchange import Candidate, Problem, assess, carries, cell_widths, centroids
+from capacity.continuous.exchange import (
+    AnyChannel,
+    Candidate,
+    Problem,
+    assess,
+    carries,
+    cell_widths,
+    centroids,
+)
 from capacity.finite.budgets import MET
 from channels.arrays import Bools, Floats
 from channels.routes.channel import Channel
@@ -40,7 +48,7 @@ class Guess(NamedTuple):
 def has_plateau(channel: Channel, candidate: Candidate) -> bool:
     """Whether the redundancy is flat along a stretch of the range."""
     found = candidate.survey
-    depth = max(4 * candidate.gap, 10 * channel.rounding)
+    depth = max(4 * candidate.gap, 10 * channel.noise)
     deep = found.points[found.values < candidate.lower - depth]
     marks = np.searchsorted(
         channel.grid, np.concatenate([channel.grid[:1], deep, channel.grid[-1:]])
@@ -59,10 +67,15 @@ def gather(problem: Problem[Channel], candidate: Candidate) -> Guess:
     centres, mass = centres[top], mass[top]
     apart = np.diff(centres) > SAME_PEAK * cell_widths(channel.grid, centres[1:])
     firsts = np.flatnonzero(np.append(True, apart))
-    spending = problem.spending(candidate.atoms)
-    binding = -spending @ candidate.weights < BINDING * np.abs(spending) @ candidate.weights
     weights = np.add.reduceat(mass, firsts) / mass.sum()
-    return Guess(centres[firsts], weights, np.where(binding, candidate.multipliers, 0))
+    return Guess(centres[firsts], weights, binding(problem, candidate))
+
+
+def binding(problem: Problem[AnyChannel], prior: Candidate | Guess) -> Floats:
+    """The multipliers, with zero for the budgets that are not spent."""
+    spending = problem.spending(prior.atoms)
+    spent = -spending @ prior.weights < BINDING * np.abs(spending) @ prior.weights
+    return np.where(spent, prior.multipliers, 0)
 
 
 def polish(
@@ -141,7 +154,7 @@ def expand(
     return np.append(linearized(charged[:, None]), -spending[:, own] @ weights), system, bends
 
 
-def is_feasible(problem: Problem[Channel], candidate: Candidate) -> bool:
+def is_feasible(problem: Problem[AnyChannel], candidate: Candidate) -> bool:
     """Whether the prior meets its budgets, with no negative price on an inequality."""
     if problem.costs is None:
         return True

@@ -1,5 +1,10 @@
-"""Capacity over a box or a simplex of two or three parameters."""
+"""Capacity and information over a box or a simplex of two or three parameters."""
 
+from capacity.regions.information import (
+    region_information,
+    region_redundancy,
+    region_worst_redundancy,
+)
 from capacity.regions.solving import solve_region
 
-__all__ = ["solve_region"]
+__all__ = ["region_information", "region_redundancy", "region_worst_redundancy", "solve_region"]

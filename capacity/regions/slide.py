@@ -4,7 +4,6 @@ In terms of each atom's change of weight and of first moment, the mixture is lin
 and the Newton system is that of a finite channel whose rows are the laws and their derivatives.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,8 +21,8 @@ NUDGE = 1e-5
 # One step moves an atom by at most this many deviations, and leaves it this share of its weight.
 FURTHEST = 0.7
 LEAST_KEPT = 0.02
-# An atom that is still shrinking fast is dropped below this share of an even weight.
-CRUMB = 1e-3
+# An atom is dropped below this share of an even weight, if a step has just cut it to SHRINKING.
+CRUMB, SHRINKING = 1e-3, 0.6
 # The damping falls by this after a good step, and rises by this after a bad one. It stays above
 # this share of the unrest: less gains more information, but leaves the gap wider.
 EASE, STIFFEN = 5.0, 6.0
@@ -33,7 +32,8 @@ LINEAR = 0.3
 # A move along a curved valley is followed by this many corrections with the same factor.
 CORRECTIONS = 2
 MOST_STEPS = 200
-DEBUG = False
+# Atoms further apart than this many deviations are never merged.
+MERGED = 0.1
 
 
 class System:
@@ -162,15 +162,9 @@ def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, patience
     After `patience` steps that do not halve the unrest, the calmest terrain so far is returned.
     """
     unit = problem.channel.unit
-    # To merge atoms this near costs about `accuracy`: only their second moment changes.
-    radius = unit * min(0.1, math.sqrt(accuracy / unit**2) * 10)
     best = terrain = Terrain.of(problem, prior)
     damping, milestone, waited = terrain.unrest, terrain.unrest, 0
     for _ in range(MOST_STEPS):
-        if DEBUG:
-            print(
-                f"      n={len(terrain.redundancy)} unrest {terrain.unrest:.1e} damping {damping:.1e} I={terrain.merit(terrain.prior.multipliers):.12f}"
-            )
         if best.unrest <= accuracy or waited >= patience:
             break
         waited += 1
@@ -178,14 +172,15 @@ def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, patience
             damping *= STIFFEN
             continue
         atoms, weights, multipliers = new.prior
-        kept = (weights > CRUMB / len(weights)) | (weights > terrain.prior.weights * 0.6)
-        prior = Guess(atoms[kept], weights[kept] / weights[kept].sum(), multipliers)
+        kept = (weights > CRUMB / len(weights)) | (weights > SHRINKING * terrain.prior.weights)
+        # To part two atoms by r gains no more than r⁴ or so.
+        radius = unit * min(MERGED, (max(new.unrest, accuracy) / unit**2) ** 0.25)
         prior = tidy(
-            problem, prior, min(0.1 * unit, max(radius, unit * (new.unrest / unit**2) ** 0.25))
+            problem, Guess(atoms[kept], weights[kept] / weights[kept].sum(), multipliers), radius
         )
         terrain = new if len(prior.atoms) == len(atoms) else Terrain.of(problem, prior)
-        damping = max(damping / EASE, TIED * min(terrain.unrest, 2 * best.unrest))
         best = min(best, terrain, key=lambda each: each.unrest)
+        damping = max(damping / EASE, TIED * min(terrain.unrest, 2 * best.unrest))
         if best.unrest < milestone / 2:
             milestone, waited = best.unrest, 0
     return best

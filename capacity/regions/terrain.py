@@ -67,6 +67,7 @@ class Terrain:
         held = ((atoms == 0) & (slopes < channel.rounding)) | (
             (atoms == 1) & (slopes > -channel.rounding)
         )
+        held |= channel.cube.idle(atoms)
         shape = scales, slopes / STRIDE, bends / STRIDE**2, held
         return cls(prior, values[own], spending[:, own], *shape)
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import EPSILON, Bools, Floats, Ints
+from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense, Form
 from channels.regions.cells import Cells, Embedding, net
 from channels.regions.cube import Cube
-from channels.regions.law import FLOOR, Fineness, Law, Product, Statistic, blocks, in_blocks
+from channels.regions.law import FLOOR, Fineness, Product, Statistic, blocks, in_blocks
 from channels.regions.layout import LEAST_TILED, TILE, audited, lay_out
 from channels.regions.tiled import Tile, Tiled
-from channels.routes.channel import LOG_RATIO, NoRoute
+from channels.routes.channel import LOG_RATIO
 
 # Nodes on which a Newton system is formed are this many standard deviations apart.
 COARSE = Fineness(0.85, 15.0)

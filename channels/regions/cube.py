@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import Bools, Floats
 from channels.space import Space
 
 # A model's limit at an infinite end is read at this many times the size of the other end.
@@ -56,6 +56,10 @@ class Cube(NamedTuple):
             1 / (1 + np.exp(-np.arcsinh(theta / 2))),
         )
         return np.clip(points, 0, 1)
+
+    def idle(self, points: Floats) -> Bools:
+        """Which coordinates do not move θ, since an earlier one has taken the whole stick."""
+        return self.space.simplex & (np.cumsum(points == 1, axis=-1) - (points == 1) > 0)
 
     def reported(self, points: Floats) -> Floats:
         """`backward`, with the infinite ends as they were declared."""

@@ -118,10 +118,14 @@ class Product(Law):
         return [coefficients[..., start:stop] for start, stop in ends]
 
     def outcomes(self) -> Floats:
-        return np.column_stack([own[at] for own, at in zip(self.nodes, self.statistics, strict=True)])
+        return np.column_stack(
+            [own[at] for own, at in zip(self.nodes, self.statistics, strict=True)]
+        )
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
-        (first, index), *others = zip(self.factors(coefficients), self.statistics[:, columns], strict=True)
+        (first, index), *others = zip(
+            self.factors(coefficients), self.statistics[:, columns], strict=True
+        )
         logs = first.take(index, axis=1)
         for own, index in others:
             logs += own.take(index, axis=1)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import EPSILON, Floats
 from channels.forms import Form
 from channels.model import Model
 from channels.regions.cells import LONGEST, Embedding, partition
@@ -15,7 +15,7 @@ from channels.regions.channel import CubeChannel
 from channels.regions.choice import find_statistic
 from channels.regions.cube import Cube, lattice, scan
 from channels.regions.fitting import has_twins, shtarkov
-from channels.regions.law import Fineness, Statistic, in_blocks
+from channels.regions.law import NEVER, Fineness, Statistic, in_blocks
 from channels.routes.channel import InfiniteCapacity, NoRoute
 from channels.space import Space
 
@@ -58,7 +58,7 @@ class Region:
         """θ ↦ the divergence of its row from the prior's mixture."""
         forward = self.channel.cube.forward
         curve = self.channel.redundancy(forward(atoms), weights)
-        return lambda theta: curve(forward(theta))
+        return lambda theta: unending(curve(forward(theta)))
 
     def shtarkov(self) -> float:
         """The minimax pointwise regret, log ∫ max_θ p(t | θ) dt."""
@@ -71,18 +71,23 @@ class Region:
 
 
 def find_region(
-    model: Model, k: int, points: Floats | None = None, tol: float | None = None
+    model: Model,
+    k: int,
+    points: Floats | None = None,
+    tol: float | None = None,
+    space: Space | None = None,
 ) -> Region:
     """The channel on outcome nodes that suit `tol`, with the model looked at near `points` too.
 
-    It raises NoRoute where only sampling is left, and InfiniteCapacity where that is so.
+    It covers the model's range, or a `space` within it. It raises NoRoute where only sampling is left, and InfiniteCapacity where that is so.
     """
-    cube, dimension = Cube(model.space), model.space.dimension
+    space = space or model.space
+    cube, dimension = Cube(space), space.dimension
     if dimension not in TOLERANCES:
         raise NoRoute(f"it has {dimension} parameters, and a region has two or three")
     inner = scan(dimension, 10)[:1024]
-    corners = lattice(3, dimension).clip(1e-3 * np.isinf(cube.reported(0 * inner[0])), 1)
-    corners = corners.clip(0, 1 - 1e-3 * np.isinf(model.space.upper))
+    corners = lattice(3, dimension).clip(1e-3 * np.isinf(space.lower), 1)
+    corners = corners.clip(0, 1 - 1e-3 * np.isinf(space.upper))
     statistic = find_statistic(model, k, cube.backward(np.vstack([corners, inner])))
     width = statistic.features(cube.backward(inner[:1])).shape[1]
     embed = embedding(statistic, cube, width)
@@ -93,10 +98,15 @@ def find_region(
         witnesses = np.vstack([witnesses, cube.forward(points)])
     cells = partition(embed, statistic.distance, witnesses)
     if cells.lengths.max() > LONGEST:
-        where = model.space.describe(cube.backward(cells.centres[cells.lengths.max(1).argmax()]))
+        where = space.describe(cube.backward(cells.centres[cells.lengths.max(1).argmax()]))
         raise NoRoute(f"its law jumps at {where}")
     accuracy = QUADRATURE_SHARE * min(tol or 1, TOLERANCES[dimension] if tol is None else 1e-2)
     return Region(CubeChannel(statistic, cube, embed, cells, Fineness.of(accuracy)))
+
+
+def unending(divergences: Floats) -> Floats:
+    """With +∞ where a row has mass on an outcome that the mixture never gives."""
+    return np.where(divergences > -NEVER * EPSILON**1.25, np.inf, divergences)
 
 
 def embedding(statistic: Statistic, cube: Cube, width: int) -> Embedding:
