@@ -1,34 +1,39 @@
 """What follows from a model: capacities, priors and their convergence."""
 
-import importlib
-from typing import Any
+from capacity.constraints import AtMost, Equal
+from capacity.finite import solve_batch
+from capacity.inference import coverage, distance_to_normal, posterior
+from capacity.information.fisher import cramer_rao_bound, fisher_information
+from capacity.information.mutual import mutual_information, redundancy
+from capacity.priors import Prior, jeffreys_prior, reference_function, reference_prior
+from capacity.results.atoms import AtomicPrior
+from capacity.results.solution import NotConverged, Solution
+from capacity.solving import blahut_arimoto, solve
+from capacity.study import Study, converge
+from capacity.tradeoff import CostCurve, capacity_cost_curve
 
-_HOMES = {
-    "solve": "capacity.solving",
-    "blahut_arimoto": "capacity.solving",
-    "capacity_cost_curve": "capacity.tradeoff",
-    "solve_batch": "capacity.finite",
-    "AtMost": "capacity.constraints",
-    "Equal": "capacity.constraints",
-    "Solution": "capacity.results.solution",
-    "NotConverged": "capacity.results.solution",
-    "converge": "capacity.study",
-    "Study": "capacity.study",
-    "fisher_information": "capacity.information.fisher",
-    "cramer_rao_bound": "capacity.information.fisher",
-    "mutual_information": "capacity.information.mutual",
-    "redundancy": "capacity.information.mutual",
-    "jeffreys_prior": "capacity.priors",
-    "reference_prior": "capacity.priors",
-    "reference_function": "capacity.priors",
-    "Prior": "capacity.priors",
-    "posterior": "capacity.inference",
-    "coverage": "capacity.inference",
-    "distance_to_normal": "capacity.inference",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(_HOMES[name]), name)
+__all__ = [
+    "AtMost",
+    "AtomicPrior",
+    "CostCurve",
+    "Equal",
+    "NotConverged",
+    "Prior",
+    "Solution",
+    "Study",
+    "blahut_arimoto",
+    "capacity_cost_curve",
+    "converge",
+    "coverage",
+    "cramer_rao_bound",
+    "distance_to_normal",
+    "fisher_information",
+    "jeffreys_prior",
+    "mutual_information",
+    "posterior",
+    "redundancy",
+    "reference_function",
+    "reference_prior",
+    "solve",
+    "solve_batch",
+]

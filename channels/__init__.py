@@ -1,36 +1,54 @@
 """What is observed: models, and their discretization into channels."""
 
-import importlib
-from typing import Any
+from channels.discretization import Discretized, discretize
+from channels.families import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Exponential,
+    Gamma,
+    NegativeBinomial,
+    Normal,
+    Poisson,
+    Uniform,
+)
+from channels.model import Model
+from channels.user import (
+    Integers,
+    Interval,
+    censor,
+    from_distribution,
+    from_log_prob,
+    from_matrix,
+    from_mean,
+    from_probabilities,
+    marginalize,
+    reparameterize,
+    with_covariate,
+)
 
-_HOMES = {
-    "Bernoulli": "channels.families",
-    "Binomial": "channels.families",
-    "NegativeBinomial": "channels.families",
-    "Poisson": "channels.families",
-    "Exponential": "channels.families",
-    "Gamma": "channels.families",
-    "Normal": "channels.families",
-    "Uniform": "channels.families",
-    "Categorical": "channels.families",
-    "from_distribution": "channels.user",
-    "from_log_prob": "channels.user",
-    "from_probabilities": "channels.user",
-    "from_mean": "channels.user",
-    "from_matrix": "channels.user",
-    "reparameterize": "channels.user",
-    "censor": "channels.user",
-    "with_covariate": "channels.user",
-    "marginalize": "channels.user",
-    "Interval": "channels.user",
-    "Integers": "channels.user",
-    "Model": "channels.model",
-    "discretize": "channels.discretization",
-    "Discretized": "channels.discretization",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(_HOMES[name]), name)
+__all__ = [
+    "Bernoulli",
+    "Binomial",
+    "Categorical",
+    "Discretized",
+    "Exponential",
+    "Gamma",
+    "Integers",
+    "Interval",
+    "Model",
+    "NegativeBinomial",
+    "Normal",
+    "Poisson",
+    "Uniform",
+    "censor",
+    "discretize",
+    "from_distribution",
+    "from_log_prob",
+    "from_matrix",
+    "from_mean",
+    "from_probabilities",
+    "marginalize",
+    "reparameterize",
+    "with_covariate",
+]
