@@ -88,7 +88,7 @@ def informations() -> Iterator[list[Any]]:
 
 
 def measure(name: str, shorter: float = 1) -> tuple[float, float, float, float]:
-    """Seconds for an even prior's information at first, later, and with few data sets; its value."""
+    """Seconds for an information at first, later, and with few data sets; and its value."""
     build, k, tol = MEASURED[name]
     model = build()
     space = model.space

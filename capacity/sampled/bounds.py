@@ -11,7 +11,7 @@ from channels.sampled.estimates import REPLICATES, Estimate
 
 # The chance that each of the two bounds fails.
 RISK = 0.005
-# An event of chance RARE/n escapes n data sets with chance RISK, and leaves no trace in their spread.
+# An event of chance RARE/n escapes n data sets with chance RISK, and leaves no trace in them.
 RARE = -math.log(RISK)
 # A cell may curve this much more than the second differences at its ends show.
 CURVATURE = 1.5

@@ -75,7 +75,8 @@ def sampled_redundancy(
         own, asked = np.split(index, [len(atoms)])
         layout = in_order(model, k, theta, widest, DEFAULT_TOL)
         sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed, progress)
-        found = survey(sampler, layout, np.bincount(own, weights, len(theta)), np.zeros(len(theta)))
+        merged = np.bincount(own, weights, len(theta)).astype(np.float64)
+        found = survey(sampler, layout, merged, np.zeros(len(theta)))
         values, errors = np.maximum(found.values[asked], 0), found.errors[asked]
         far = values > found.trusted
         values[far], errors[far] = redundancy_at(model, k, atoms, weights, points[far], seed)
@@ -100,7 +101,7 @@ def as_atoms(model: Model, prior: Any, k: int, tol: float) -> Atoms:
         theta = np.clip(quantile(levels[:-1] + np.diff(levels) / 2), low, high)
         weights, widest = np.diff(levels), grid.widest
     theta, index = np.unique(space.points(theta[weights > 0])[0], axis=0, return_inverse=True)
-    return Atoms(theta, np.bincount(index, weights[weights > 0]), widest)
+    return Atoms(theta, np.bincount(index, weights[weights > 0]).astype(np.float64), widest)
 
 
 def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -> Floats:

@@ -106,8 +106,8 @@ def require_mean(model: Model) -> None:
     middle = Cube(model.space).backward(np.full((1, model.space.dimension), np.euler_gamma))
     if whitened_means(model, middle) is None:
         raise ValueError(
-            f"{model!r} has {model.space.dimension} parameters. Past three, solve takes only a mean "
-            "under fixed Gaussian noise, as from_mean builds. Fix some parameters, or use "
+            f"{model!r} has {model.space.dimension} parameters. Past three, solve takes only a "
+            "mean under fixed Gaussian noise, as from_mean builds. Fix some parameters, or use "
             "jeffreys_prior or reference_prior, which take any number."
         )
 

@@ -93,7 +93,7 @@ def described(
 ) -> tuple[AtomicPrior, Callable[[ArrayLike], Any]]:
     """The prior and its redundancy as a caller sees them: on a matrix, by row or by label."""
     atoms, index = np.unique(grid.theta[weights > 0], axis=0, return_inverse=True)
-    shares = np.bincount(index, weights[weights > 0])
+    shares = np.bincount(index, weights[weights > 0]).astype(np.float64)
     prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
     curve = Interpolated(model, k, prior, grid.axes, seen.values.reshape(grid.shape), seen.trusted)
     if not isinstance(model, MatrixModel):

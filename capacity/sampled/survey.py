@@ -64,7 +64,7 @@ def survey(sampler: Sampler, layout: Layout, weights: Floats, focus: Floats) -> 
     cover = COVER * min(sampler.tol, DEFAULT_TOL)
     mixture = (1 - cover) * weights + cover * even
     # Log ratios are counted from about their mean, which takes out most of their variance.
-    level = max(-mixture @ np.log(np.minimum(mixture * layout.crowding, 1)), 0)
+    level = -float(mixture @ np.log(np.minimum(mixture * layout.crowding, 1)))
     controls = scattered(count * shares / shares.sum())
     offsets = redundancies(sampler, mixture * np.exp(level), shares, controls, size * shares.sum())
     return Survey(offsets + level, size / laws, np.log(laws) + THIN)

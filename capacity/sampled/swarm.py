@@ -122,7 +122,7 @@ def feasible(
 def improved(
     surface: Surface, swarm: Swarm, size: int, plan: Plan, generator: np.random.Generator
 ) -> Swarm:
-    """One round with `size` atoms: Blahut-Arimoto steps on the weights, and ascent on the places."""
+    """A round with `size` atoms: Blahut-Arimoto steps on the weights, ascent on the places."""
     for step, length in enumerate(np.geomspace(*plan.lengths, plan.steps)):
         if step in plan.renewals:
             swarm = filled(surface, swarm, size, generator)

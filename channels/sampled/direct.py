@@ -20,7 +20,7 @@ POINTS = 256
 
 
 def log_ratios(found: Likelihood, n: int, sources: Ints, weights: Floats, random: Host) -> Floats:
-    """log p(x | source)/q(x) for one data set from each source. q mixes the first of the n θ by `weights`."""
+    """log p(x | source)/q(x) for a data set from each source. q mixes the first of the n θ."""
     require_affordable(len(sources), found.cost)
     step, parts, log_weights = max(HOST_BATCH // found.width, LEAST_BATCH), [], np.log(weights)
     distinct, chosen = np.unique(sources, return_inverse=True)
@@ -52,8 +52,7 @@ def redundancy_at(
         sources = np.arange(len(atoms), len(theta)).repeat(size)
         values = log_ratios(found, len(theta), sources, weights, random).reshape(-1, size)
         means, errors = values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(size)
-        parts.append(
-            np.where(values.max(axis=1) > -IMPOSSIBLE / 2, [[np.inf], [0]], [means, errors])
-        )
+        impossible = values.max(axis=1) > -IMPOSSIBLE / 2
+        parts.append([np.where(impossible, np.inf, means), np.where(impossible, 0, errors)])
     means, errors = np.hstack([np.empty((2, 0)), *parts])
     return np.maximum(means, 0), errors

@@ -100,7 +100,7 @@ def ridge(squares: Floats) -> Floats:
 
 
 def sampled_form(
-    sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: int
+    sampler: Sampler, basis: scipy.sparse.csc_array, shares: Floats, size: float
 ) -> Tiled:
     """The channel whose rows are the mixtures `basis` of the sampler's θ, on `size` data sets.
 
@@ -108,7 +108,8 @@ def sampled_form(
     sampling error, since a divergence is nearly a linear function of the rows.
     """
     sizes, expected = sampler.allot(shares, size)
-    masses, terms = [], []
+    masses: list[Block] = []
+    terms: list[Block] = []
     for job in sampler.jobs(shares, sizes, "Drawing data sets"):
         part = basis[:, job.rows].tocsr()
         part = part[rows := np.flatnonzero(np.diff(part.indptr))]
@@ -116,7 +117,9 @@ def sampled_form(
         for blocks, columns in zip((masses, terms), zip(*both, strict=True), strict=True):
             blocks.append(Block(rows, np.hstack(columns)))
     form = Tiled(masses, np.zeros(basis.shape[0]))
-    squares = sum(np.bincount(rows, dots(w, w), form.shape[0]) for rows, w in masses)
+    squares = np.zeros(form.shape[0])
+    for rows, values in masses:
+        squares[rows] += dots(values, values)
     solve, tilt = form.newton(np.ones(form.shape[1]), ridge(squares)), np.zeros(form.shape[1])
     for _ in range(CALIBRATIONS):
         step = form.mix(solve(1 - form.expect(np.exp(tilt))))

@@ -89,11 +89,11 @@ def lines(model: Model, through: tuple[tuple[float, ...], ...]) -> list[Lines]:
     """For each parameter, the lines through the middle, the corners and the caller's points."""
     space = model.space
     middle = spread(space, np.full((1, space.dimension), np.euler_gamma))
-    ends = [space.lower, space.upper]
+    ends = np.stack([space.lower, space.upper])
     if not np.isfinite(ends).all():
         alone = (Lines(model, axis, middle) for axis in range(space.dimension))
         ends = np.transpose([hellinger_grid(line, 1)[[0, -1]] for line in alone])
-    points = np.vstack([middle, *itertools.product(*np.transpose(ends)), *through])
+    points = np.vstack([middle, *itertools.product(*ends.T), *through])
     found = []
     for axis in range(space.dimension):
         distinct = np.unique(np.delete(points, axis, axis=1), axis=0, return_index=True)[1]

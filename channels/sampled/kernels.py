@@ -4,6 +4,7 @@ A kernel takes log likelihoods (groups, data sets, n), which of the data sets co
 over the n values of θ. It returns each group's sums, so that batches add up.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -13,10 +14,12 @@ import numpy as np
 
 from channels.arrays import Floats, Ints
 from channels.forms.form import Array, bucket, namespace
-from channels.sampled.likelihoods import SHORT, Likelihood
+from channels.sampled.likelihoods import SHORT, Likelihood, Observed
 from channels.sampled.randomness import Device, Host
 
 Kernel: TypeAlias = Callable[..., Array]
+# From a number of groups, and the data sets that each still needs, to the sums of one more batch.
+Runner: TypeAlias = Callable[[int, int], Array]
 
 # A likelihood this far below the best counts for nothing, and lower ones would be subnormal.
 FLOOR = -200.0
@@ -85,39 +88,36 @@ def total(
 
     `work` is the cost of the whole pass, which decides whether an accelerator is used.
     """
-    found, size, n = job.likelihood, job.size, len(job.rows)
-    vectors = tuple(vector[job.rows] for vector in vectors)
+    vectors, width = tuple(vector[job.rows] for vector in vectors), job.likelihood.device_width
     with jax.enable_x64(True):
-        if not found.device_width or work < WORTH_A_DEVICE or not has_accelerator():
-            random, room = Host(job.seed), max(HOST_BATCH // found.width, LEAST_BATCH)
-            step = min(size, room)
-
-            def run(groups: int, _: int, left: int) -> Array:
-                count = min(left, step)
-                return batch(kernel, groups, count, random, count, found, job.shares, *vectors)
-
+        if width and work >= WORTH_A_DEVICE and has_accelerator():
+            room = power_below(DEVICE_BATCH // width)
+            step = min(2 * power_below(job.size), room)
+            run = on_device(kernel, job, step, vectors)
         else:
-            room, found = power_below(DEVICE_BATCH // found.device_width), found.padded()
-            step = min(2 * power_below(size), room)
-            key = jax.random.key(int(job.seed.generate_state(1, np.uint64)[0] >> 1))
-            shares = np.pad(job.shares, (0, bucket(len(job.shares), SHORT) - len(job.shares)))
-            held = jax.device_put(
-                (found, shares, *(np.pad(v, (0, bucket(n) - n)) for v in vectors))
-            )
-
-            def run(groups: int, number: int, left: int) -> Array:
-                return compiled(kernel, groups, step, key, number, left, *held)
-
-        groups, starts = min(power_below(room // step), repeats), range(0, size, step)
-        sums = [
-            sum(
-                run(groups, first * len(starts) + index, size - done)
-                for index, done in enumerate(starts)
-            )
-            for first in range(0, repeats, groups)
-        ]
+            room = max(HOST_BATCH // job.likelihood.width, LEAST_BATCH)
+            step = min(job.size, room)
+            run = on_host(kernel, job, step, vectors)
+        groups = min(power_below(room // step), repeats)
+        lefts = range(job.size, 0, -step)
+        sums = [sum(run(groups, left) for left in lefts) for _ in range(repeats // groups)]
         result = np.concatenate(jax.device_get(sums))
-    return result[..., :n] if result.ndim > 2 else result
+    return result[..., : len(job.rows)] if result.ndim > 2 else result
+
+
+def on_host(kernel: Kernel, job: Job, step: int, vectors: tuple[Floats, ...]) -> Runner:
+    held = Host(job.seed), job.likelihood, job.shares, *vectors
+    return lambda groups, left: batch(kernel, groups, min(left, step), left, *held)
+
+
+def on_device(kernel: Kernel, job: Job, step: int, vectors: tuple[Floats, ...]) -> Runner:
+    """Added rows and sources repeat the last, with no weight."""
+    assert not isinstance(job.likelihood, Observed)
+    key = jax.random.key(int(job.seed.generate_state(1, np.uint64)[0] >> 1))
+    shares = np.pad(job.shares, (0, bucket(len(job.shares), SHORT) - len(job.shares)))
+    padded = (np.pad(vector, (0, bucket(len(vector)) - len(vector))) for vector in vectors)
+    held, numbers = jax.device_put((job.likelihood.padded(), shares, *padded)), itertools.count()
+    return lambda groups, left: compiled(kernel, groups, step, left, key, next(numbers), *held)
 
 
 def power_below(number: int) -> int:
@@ -125,20 +125,15 @@ def power_below(number: int) -> int:
 
 
 def batch(
-    kernel: Kernel,
-    groups: int,
-    step: int,
-    random: Any,
-    left: int,
-    found: Any,
-    shares: Array,
-    *vectors: Array,
+    kernel: Kernel, groups: int, step: int, left: int, random: Any, found: Any, *vectors: Array
 ) -> Array:
     """The kernel on `step` new data sets for each group, of which the first `left` count."""
-    logs = found.draw(random.choice(shares, groups * step), random)
-    return kernel(logs.reshape(groups, step, -1), namespace(logs).arange(step) < left, *vectors)
+    logs = found.draw(random.choice(vectors[0], groups * step), random)
+    return kernel(logs.reshape(groups, step, -1), namespace(logs).arange(step) < left, *vectors[1:])
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def compiled(kernel: Kernel, groups: int, step: int, key: Array, number: int, *rest: Any) -> Array:
-    return batch(kernel, groups, step, Device(jax.random.fold_in(key, number)), *rest)
+def compiled(
+    kernel: Kernel, groups: int, step: int, left: int, key: Array, number: int, *held: Any
+) -> Array:
+    return batch(kernel, groups, step, left, Device(jax.random.fold_in(key, number)), *held)

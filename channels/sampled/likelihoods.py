@@ -41,7 +41,7 @@ SHORT = 16
 
 
 def to_bucket(array: Floats, axis: int, least: int = LEAST_BUCKET) -> Floats:
-    """The array with its last entry along an axis repeated, so that compiled code meets few shapes."""
+    """The array with its last entry along an axis repeated, to one of a few lengths."""
     size = array.shape[axis]
     return array.take(np.arange(bucket(size, least)), axis=axis, mode="clip")
 
@@ -180,7 +180,7 @@ def whitened_means(model: Model, theta: Floats) -> Floats | None:
 
 
 def likelihood(model: Model, k: int, theta: Floats, tol: float) -> tuple[Likelihood, float]:
-    """The quickest kind that serves a standard error of `tol`, and its quadrature's error, in nats."""
+    """The quickest kind that serves a standard error of `tol`, and its own error in nats."""
     if (means := whitened_means(model, theta)) is not None:
         return Gaussian(math.sqrt(k) * (means - means[len(means) // 2])), 0.0
     parts, (n, dimension), tables = model.components() or [model], theta.shape, []

@@ -47,7 +47,8 @@ def tabulate(model: Model, k: int, theta: Floats, most: int, wanted: float) -> T
         return None
     allowed = max(min(LOST_MASS, LOST_OBSERVATIONS / k), LEAST_LOST_MASS)
     tried = np.unique(np.linspace(0, len(theta) - 1, TRIED).astype(int))
-    anchors, rules, tables = [len(theta) // 2], [], []
+    anchors, rules = [len(theta) // 2], []
+    tables: list[Table] = []
     while len(anchors) <= MOST_ANCHORS and len(tables) < ATTEMPTS:
         try:
             rules.append(own_rule(model, theta[anchors[-1:]], UNREACHED / k))

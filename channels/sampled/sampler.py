@@ -27,7 +27,7 @@ ACCELERATION = 30
 
 
 def reach_for(tol: float) -> float:
-    """−log of the affinity past which θ is left out, which then adds half of that to information."""
+    """−log of the affinity at which a θ is left out. Information gains under half of that."""
     return -np.log(2 * TRUNCATION_SHARE * min(tol, DEFAULT_TOL))
 
 

@@ -38,9 +38,7 @@ class Layout(NamedTuple):
     crowding: Floats
 
 
-def lay_out(
-    model: Model, k: int, theta: Floats, places: Floats, widest: int, reach: float
-) -> Layout:
+def lay_out(model: Model, k: int, theta: Floats, places: Ints, widest: int, reach: float) -> Layout:
     """Tiles for points (n, d), whose `places` count steps along an even grid.
 
     A block is `widest` steps across at most. Points are within reach if their affinity is above
@@ -64,7 +62,7 @@ def lay_out(
         reached = near[groups == group].any(axis=0)
         reached[pairs[reached[pairs].any(axis=1)]] = True
         tiles.append(Tile(np.flatnonzero(groups[blocks] == group), np.flatnonzero(reached[blocks])))
-    return Layout(tiles, blocks, apart, (np.exp(-2 * apart) @ sizes)[blocks])
+    return Layout(tiles, blocks, apart, (np.exp(-2 * apart) @ sizes.astype(np.float64))[blocks])
 
 
 @np.errstate(all="ignore")
