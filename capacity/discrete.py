@@ -11,13 +11,14 @@ from capacity.constraints import Constraint
 from capacity.finite import solve_matrix
 from capacity.finite.rows import RowRedundancy
 from capacity.information.mutual import redundancy
-from capacity.pricing import cost_values
+from capacity.pricing import listed_cost
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import NotConverged, Solution
-from channels.arrays import Floats, Ints, frozen
+from channels.arrays import Floats, frozen
 from channels.discretization import Discretized, discretize
 from channels.forms import Dense
+from channels.routes.choice import find_route
 from channels.user.matrix import MatrixModel
 
 # The share of even weights that a warm start mixes in.
@@ -38,30 +39,20 @@ def solve_discretized(
         # Inputs with one law may differ in cost, so each needs a row of its own.
         channel = replace(channel, form=Dense(channel.matrix), rows=np.arange(len(rows)))
     order = np.argsort(channel.rows)
-    priced = [
-        replace(
-            c, g=(cost_values(c, space, points) if callable(c.g) else per_input(c, rows))[order]
-        )
-        for c in constraints
-    ]
+    priced = [replace(c, g=listed_cost(c, space, points)[order]) for c in constraints]
     return on_inputs(channel, partial(solve_matrix, constraints=priced, **options))
 
 
 def solve_rows(request: Request) -> Solution:
     """A model with finitely many parameter values, as the matrix of its k observations."""
-    channel = discretize(request.model, request.k)
-    return solve_discretized(
-        channel, request.constraints, tol=request.tol, max_iter=request.max_iter
+    if request.k > 1:
+        # Sampled data sets would make a matrix whose bounds are not the model's: raise NoRoute.
+        find_route(request.model, request.k)
+    channel, options = (
+        discretize(request.model, request.k),
+        {"tol": request.tol, "max_iter": request.max_iter},
     )
-
-
-def per_input(constraint: Constraint, rows: Ints) -> Floats:
-    if len(constraint.g) != len(rows):
-        raise ValueError(
-            f"A cost has {len(constraint.g)} values, but the channel has {len(rows)} inputs. "
-            "Give one for each, or a function of θ."
-        )
-    return np.asarray(constraint.g)
+    return solve_discretized(channel, request.constraints, **options)
 
 
 def carried_weights(previous: Solution, channel: Discretized) -> Floats | None:

@@ -29,6 +29,18 @@ def cost_values(constraint: Constraint, space: Space, points: Floats) -> Floats:
     return values
 
 
+def listed_cost(constraint: Constraint, space: Space, points: Floats) -> Floats:
+    """g where the points are all the inputs there are, so that it may also be a value for each."""
+    if callable(constraint.g):
+        return cost_values(constraint, space, points)
+    if len(constraint.g) != len(points):
+        raise ValueError(
+            f"A cost has {len(constraint.g)} values, but the channel has {len(points)} inputs. "
+            "Give one for each, or a function of θ."
+        )
+    return np.asarray(constraint.g)
+
+
 def costs_at(constraints: Sequence[Constraint], space: Space, points: Floats) -> Costs:
     """The constraints on the weights of a prior with these atoms."""
     values = np.array([cost_values(constraint, space, points) for constraint in constraints])

@@ -1,6 +1,7 @@
 """What a caller asks of a solver for a model, checked once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from capacity.constraints import Constraint, read_constraints
 from capacity.finite.matrix import RELATIVE_TOL
+from capacity.pricing import listed_cost
 from capacity.results.solution import NotConverged, Solution
 from channels.arrays import Floats, count, positive, repeats
 from channels.model import Model
@@ -41,13 +43,18 @@ class Request:
         seed: int = 0,
         start: Solution | None = None,
     ) -> Self:
-        space = model.space
+        space, conditions = model.space, read_constraints(constraints)
+        if model.finite_inputs:
+            rows = np.arange(model.finite_inputs)[:, None]
+            conditions = tuple(
+                replace(c, g=by_row(listed_cost(c, space, rows))) for c in conditions
+            )
         return cls(
             model,
             repeats(k),
             None if tol is None else positive("tol", tol),
             None if max_iter is None else count("max_iter", max_iter),
-            tuple(c for c in read_constraints(constraints) if c.b < np.inf),
+            tuple(c for c in conditions if c.b < np.inf),
             np.empty((0, space.dimension)) if points is None else space.points(points)[0],
             seed,
             start if start is not None and start.model is model else None,
@@ -58,6 +65,10 @@ class Request:
         if self.tol is not None:
             return self.tol
         return min(default, max(RELATIVE_TOL * lower, rounding)) if lower < WEAK else default
+
+
+def by_row(values: Floats) -> Callable[[Any], Any]:
+    return lambda row: values[np.round(row).astype(np.int64)]
 
 
 def delivered(solution: Solution, tol: float, cause: str) -> Solution:

@@ -65,13 +65,13 @@ def solve(
 def solve_model(request: Request) -> Solution:
     """By a deterministic route where there is one, and otherwise by sampling."""
     model = request.model
-    if model.finite_inputs:
-        return solve_rows(request)
     if model.space.dimension > MOST_SURVEYED:
         return search(request)
     try:
         # Rows that underflow, and mixtures that miss an outcome, are part of the method.
         with np.errstate(all="ignore"), suppress(NoRoute):
+            if model.finite_inputs:
+                return solve_rows(request)
             if model.space.dimension > 1:
                 return solve_region(request)
             return solve_line(request, route_for(request)())

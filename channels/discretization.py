@@ -103,12 +103,7 @@ def discretize_line(
             return Discretized(model, k, "matrix", theta, columns, model.form, theta.astype(int))
     try:
         channel, chart = find_route(model, k, () if theta is None else tuple(theta))
-    except NoRoute as reason:
-        if model.finite_inputs:
-            raise ValueError(
-                f"k={k} is too large for {model!r}: {reason}. Lower k, or merge outcomes. As k "
-                "grows, the capacity tends to the log of the number of distinct rows."
-            ) from None
+    except NoRoute:
         if theta is None:
             grid = hellinger_grid(model, k)
             theta = np.interp(

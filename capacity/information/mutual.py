@@ -1,14 +1,14 @@
 """Mutual information and redundancy under a given prior."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capacity import regions
 from capacity.finite import one_blas_thread
 from capacity.information.mixture import Mixture
+from capacity.regions import region_information, region_redundancy
 from capacity.results.atoms import AtomicPrior
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
@@ -50,11 +50,11 @@ def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -
     0.853997346
     """
     prior, k = prior_for(require_model(model), prior), repeats(k)
-    with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
+    with one_blas_thread, np.errstate(all="ignore"), suppress(NoRoute):
         if model.space.dimension == 1:
             return Mixture.of(model, prior, k, np.empty(0)).information()
         if model.space.dimension <= MOST_SURVEYED:
-            return regions.region_information(model, prior, k)
+            return region_information(model, prior, k)
     return Estimate(*sampled_information(model, prior, k, seed))
 
 
@@ -66,19 +66,14 @@ def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: 
     """
     prior, k = prior_for(require_model(model), prior), repeats(k)
     points, shape = model.space.points(theta)
-    with one_blas_thread, np.errstate(all="ignore"), deterministic(model):
+    with one_blas_thread, np.errstate(all="ignore"), suppress(NoRoute):
         if model.space.dimension == 1:
             mixture = Mixture.of(model, prior, k, points[:, 0])
             return scalar_or_array(mixture.redundancy(points[:, 0]), shape)
         if model.space.dimension <= MOST_SURVEYED:
-            return scalar_or_array(regions.region_redundancy(model, prior, points, k), shape)
+            return scalar_or_array(region_redundancy(model, prior, points, k), shape)
     values, errors = sampled_redundancy(model, prior, points, k, seed)
     return values.reshape(shape) if shape else Estimate(values[0], errors[0])
-
-
-def deterministic(model: Model) -> AbstractContextManager[None]:
-    """Leaves its block where only sampling can go on, which needs a continuous parameter."""
-    return nullcontext() if model.finite_inputs else suppress(NoRoute)
 
 
 def prior_for(model: Model, prior: Any) -> Any:

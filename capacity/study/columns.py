@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from capacity import regions
 from capacity.information.mixture import Mixture
 from capacity.information.mutual import mutual_information
 from capacity.priors import Prior, jeffreys_prior, reference_prior
+from capacity.regions import region_worst_redundancy
 from capacity.results.solution import Solution
 from capacity.study.distance import distances
 from channels.calculus import irregularity
@@ -89,7 +89,7 @@ class Columns:
         prior = given(self.jeffreys)
         require_tabulated(solution)
         if self.model.space.dimension > 1:
-            return (regions.region_worst_redundancy(self.model, prior, solution.k),)
+            return (region_worst_redundancy(self.model, prior, solution.k),)
         return (Mixture.of(self.model, prior, solution.k, np.empty(0)).worst_redundancy(),)
 
     def _shtarkov(self, solution: Solution) -> tuple[float]:

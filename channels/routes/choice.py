@@ -78,14 +78,14 @@ def tabulated_route(model: Model, k: int, points: tuple[float, ...], space: Spac
     grid = np.union1d(
         hellinger_grid(model, k, points, space=space), single[np.isin(single, points)]
     )
-    probes = trace(model, points, space.lower[0], space.upper[0]).theta
+    path = trace(model, points, space.lower[0], space.upper[0])
     chart = Clipped(space, grid[0], grid[-1])
     cut = [s.alphabet for s in sources if isinstance(s.alphabet, Panels) and s.alphabet.moving]
     if not cut:
-        return Route(TallyChannel(sources, grid, probes, regular), chart)
+        return Route(TallyChannel(sources, grid, path.theta, regular), chart)
     if k > 1 or len(sources) > 1:
         raise NoRoute("several observations have edges or kinks that move with θ")
-    return Route(CutChannel(cut[0], grid, probes, regular).steadied(), chart)
+    return Route(CutChannel(cut[0], grid, path.landmarks(), regular).steadied(), chart)
 
 
 def exact_route(

@@ -26,6 +26,9 @@ FARTHEST = 30.0
 # So many draws, whose median log likelihood ratio is past PLAIN, show laws to be all but disjoint.
 DRAWS = 9
 PLAIN = 10.0
+# A fourth difference of the log speed above this is a feature, and not the error of a distance.
+ROUGH = 1e-5
+SPARSE = 16
 MOST_POINTS = 200_000
 # Enough to take any cell down to neighbouring floats, given geometric halving across decades.
 MOST_HALVINGS = 80
@@ -40,6 +43,14 @@ class Path(NamedTuple):
     theta: Floats
     distances: Floats
     exponent: float
+
+    def landmarks(self) -> Floats:
+        """A sparse sample of the points, and all of them where the path's speed is not smooth."""
+        with np.errstate(all="ignore"):
+            speeds = np.log(self.distances) / self.exponent - np.log(np.diff(self.theta))
+            rough = ~(np.abs(np.diff(speeds, 4)) < ROUGH)
+        near = np.convolve(rough, np.ones(len(self.theta) - len(rough) + 1)) > 0
+        return self.theta[near | (np.arange(len(near)) % SPARSE == 0)]
 
 
 def distances(model: Model, a: Floats, b: Floats) -> Floats:

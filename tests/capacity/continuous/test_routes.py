@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import scipy.stats as st
 
-from capacity import converge, mutual_information, solve
+from capacity import AtMost, converge, mutual_information, solve
 from channels import (
     Exponential,
     Interval,
@@ -202,6 +202,15 @@ def test_a_design_of_fixed_covariates():
 def test_an_endless_model_is_refused(law, ends):
     with pytest.raises(ValueError, match="capacity is infinite"):
         solve(from_distribution(lambda t: law(t), {"t": ends}))
+
+
+def test_a_matrix_with_too_many_types_is_sampled_and_takes_costs_by_row():
+    model = from_matrix(np.random.default_rng(0).dirichlet(np.ones(30), 3))
+    limit = AtMost([1, 0, 0], 0.1)
+    best = solve(model, 60, constraints=limit)
+    assert best.guarantee == "statistical"
+    assert holds(best, st.entropy([0.1, 0.45, 0.45]))
+    assert solve(model, 2, constraints=limit).prior.weights[0] == pytest.approx(0.1)
 
 
 def test_a_matrix_reaches_larger_k_as_a_model():
