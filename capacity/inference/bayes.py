@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from capacity.finite import one_blas_thread
 from capacity.inference.atomic import AtomicPosterior
@@ -11,10 +12,10 @@ from capacity.inference.chart import Chart, Height, attempt
 from capacity.inference.joint import JointPosterior
 from capacity.inference.likelihood import Likelihood
 from capacity.inference.lines import Lines
-from capacity.inference.nested import Nest, TooRough
+from capacity.inference.nested import TOLERANCES, Nest, TooRough
 from capacity.inference.peaks import Peaks
 from capacity.inference.scalar import ScalarPosterior
-from capacity.inference.search import Landscape
+from capacity.inference.search import Landscape, highest
 from capacity.information.mutual import read_prior
 from capacity.priors.joint.frame import subspace
 from capacity.priors.line.curve import trace
@@ -32,6 +33,10 @@ MAX_PARAMETERS = 3
 WORST_ERROR = 1e-3
 # A stand-in for the data may change the log likelihood by this, and by this share of its size.
 FAITHFUL, ROUNDING = 1e-6, 1e-14
+# A search that ends beyond e to this power has found no peak, only the end of the floats.
+RUNAWAY = 150
+# Draws that show one order of integration where another found the mass.
+WITNESSES = 7
 # Interpolating a posterior everywhere is given up after this many points, or terms of its sum.
 MOST_POINTS, MOST_TERMS = 40_000, 2e8
 
@@ -126,7 +131,7 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
         result = None
     if result and result.proper is False:
         raise _improper(space, " ".join(result.notes))
-    lines = _integrate(height, landscape, chart)[0]
+    lines = _integrate(height, chart, landscape.peaks(chart, height))
     # The two integrals share no nodes. The interpolant reaches further, and may find more mass.
     if result and result.proper and result.error < WORST_ERROR:
         shortfall = lines.log_totals[0] - result.log_normalizer
@@ -137,34 +142,43 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
 
 
 def _joint(height: Height, landscape: Landscape) -> JointPosterior:
-    space = landscape.space
-    charts = [landscape.chart(j) for j in range(space.dimension)]
-    found: list[tuple[Lines, Peaks]] = []
-    for chart in charts:
-        found.append(_integrate(height, landscape, chart))
-        error = _checked(space, [lines for lines, _ in found])
+    space, d = landscape.space, landscape.space.dimension
+    charts = [landscape.chart(j) for j in range(d)]
+    peaks = [landscape.peaks(chart, height) for chart in charts]
+    found = [_integrate(height, *pair) for pair in zip(charts, peaks, strict=True)]
+    totals = np.nan_to_num([lines.log_totals[0] for lines in found], nan=-np.inf)
+    best = int(totals.argmax())
+    _checked(space, [found[best]])
+    # A section across a bent ridge has peaks that no peak of the whole predicts. An order that
+    # missed them falls short, and is shown where the best order found the mass.
+    for j in np.flatnonzero(totals < totals[best] - 10 * TOLERANCES[d]):
+        levels = scipy.stats.qmc.Halton(d, scramble=False).random(WITNESSES + 1)[1:]
+        nest = Nest.of(charts[best], height, peaks[best])
+        u = nest.draw(peaks[best].in_one_row(), np.zeros(WITNESSES, int), levels).u
+        points = np.vstack([charts[best].points(u), highest(charts[j], height, peaks[j].u)])
+        peaks[j] = peaks[j].joined(np.clip(charts[j].coordinates(points), *charts[j].reach))
+        found[j] = _integrate(height, charts[j], peaks[j])
+    error = _checked(space, found)
     marginals = tuple(
         ScalarPosterior.from_lines(subspace(space, [j]), chart.lines[0], lines, "Posterior", error)
-        for j, (chart, (lines, _)) in enumerate(zip(charts, found, strict=True))
+        for j, (chart, lines) in enumerate(zip(charts, found, strict=True))
     )
-    lines, peaks = found[0]
-    return JointPosterior.from_integrals(height, lines.log_totals[0], charts[0], peaks, marginals)
+    return JointPosterior.from_integrals(height, totals[best], charts[best], peaks[best], marginals)
 
 
-def _integrate(height: Height, landscape: Landscape, chart: Chart) -> tuple[Lines, Peaks]:
-    peaks = landscape.peaks(chart, height)
-    nest = Nest(chart.pull(height), peaks.heights.max(), chart.mirrored)
+def _integrate(height: Height, chart: Chart, peaks: Peaks) -> Lines:
     try:
-        return nest.lines(peaks.in_one_row())[0], peaks
+        lines = Nest.of(chart, height, peaks).lines(peaks.in_one_row())[0]
     except TooRough:
-        raise _unresolved(landscape.space, "it has too many peaks, kinks or cliffs") from None
+        raise _unresolved(chart.frame.space, "it has too many peaks, kinks or cliffs") from None
+    if lines.diverges[0]:
+        raise _improper(chart.frame.space, "Its integral diverges.")
+    return lines
 
 
 def _checked(space: Space, integrals: list[Lines]) -> float:
     """The relative error of integrals in different orders, which share no nodes."""
     totals = np.concatenate([lines.log_totals for lines in integrals])
-    if any(lines.diverges[0] for lines in integrals):
-        raise _improper(space, "Its integral diverges.")
     error = float(max(np.ptp(totals), *(lines.errors[0] for lines in integrals)))
     if not error < WORST_ERROR:
         raise _unresolved(space, "its integral does not settle")
@@ -175,6 +189,9 @@ def _require_falling(height: Height, landscape: Landscape) -> None:
     """Refuse a posterior that levels off along an axis, however far below its peak."""
     chart, space = landscape.chart(), landscape.space
     peaks = landscape.peaks(chart, height)
+    runaway = (abs(np.arcsinh(landscape.summits[0])) > RUNAWAY) & ~np.isfinite(space.upper - space.lower)
+    if runaway.any():
+        raise _improper(space, f"Its mass runs off as {space.names[runaway.argmax()]} grows.")
     # Not through the peak itself: a single line may diverge where the whole does not.
     through = np.clip(peaks.u[0] + peaks.root[0] @ np.full(space.dimension, 0.37), *chart.reach)
     for j, line in enumerate(chart.lines):

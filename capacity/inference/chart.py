@@ -18,8 +18,8 @@ Height = Callable[[Floats], Floats]
 
 # Nearer to an end than this share of it, θ keeps six digits of its distance, or fewer.
 ROUNDED = 1e-10
-# Squares and products of parameters overflow not far beyond this u.
-FARTHEST = 200.0
+# Over the dimension, the u beyond which a product of the parameters would overflow.
+FARTHEST = 600.0
 # Beyond the last u that can be computed, a density goes on as it did over this length.
 BASELINE = 2.0
 
@@ -88,13 +88,14 @@ class Chart:
         columns, space = [], self.frame.space
         # On a simplex the last probability is the product of all the distances from 1.
         share = (ROUNDED / 100) ** (1 / space.dimension) if space.simplex else ROUNDED
+        far = FARTHEST / space.dimension
         for line in self.lines:
             ends = np.array([line.lower, line.upper])
             gaps = np.minimum(share * abs(ends), abs(ends - line.pivot) / 1000)
             with np.errstate(all="ignore"):
                 inner = line.stretch(ends + [1, -1] * gaps)
-            usable = np.where(np.isfinite(ends), inner, [-FARTHEST, FARTHEST])
-            columns.append(np.clip(np.clip(usable, *line.reach()), -FARTHEST, FARTHEST))
+            usable = np.where(np.isfinite(ends), inner, [-far, far])
+            columns.append(np.clip(np.clip(usable, *line.reach()), -far, far))
         return np.column_stack(columns)
 
     @property

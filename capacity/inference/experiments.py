@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from channels.arrays import Floats, Ints
+from channels.arrays import Bools, Floats, Ints
 from channels.calculus import irregularity
 from channels.families import Family
 from channels.families.counts import CountLaw
@@ -29,6 +29,8 @@ MOST_SETS, MOST_OUTCOMES = 40_000, 100_000
 SHORT = 50
 # Numbers drawn in all, which are then fewer data sets; the fewest sets; the most numbers in one.
 DRAWS, FEWEST_SETS, LONGEST = 500_000, 1000, 5000
+# Entries of a table of sets by points; and the sets to a point below which a table does not pay.
+TABLE, SHARED = 2**20, 50
 
 
 class Experiments(NamedTuple):
@@ -204,27 +206,35 @@ def _counted(model: Model, outcomes: Floats, counts: Floats) -> LogLikelihood:
         sums = counts[rows] @ np.where(never, 0, logs)
         return np.where(counts[rows] @ (1.0 * never) > 0, -np.inf, sums) if never.any() else sums
 
-    return partial(_paired, table, DRAWS * 8 // len(outcomes))
+    def entries(rows: Ints, points: Floats) -> Floats:
+        (sets, down), (theta, across) = _distinct(rows), _distinct(points)
+        if len(theta) * max(len(sets), len(outcomes)) <= TABLE or len(theta) == 1:
+            return table(sets, theta[:, None])[down, across]
+        return _by_halves(entries, rows, points, across < len(theta) // 2)
+
+    return entries
 
 
 def _drawn(model: Model, draws: Floats, weight: int) -> LogLikelihood:
-    def table(rows: Ints, points: Floats) -> Floats:
-        logs = model.log_prob(draws[rows].reshape(1, -1, *model.event_shape), points)
-        return weight * logs.reshape(len(points), len(rows), -1).sum(axis=2).T
+    def entries(rows: Ints, points: Floats) -> Floats:
+        (sets, down), (theta, across) = _distinct(rows), _distinct(points)
+        # Sets share most of their points, and each point may cost a call of the user's function.
+        if len(theta) * len(sets) <= min(2 * len(rows), TABLE / draws[0].size) or len(theta) == 1:
+            logs = model.log_prob(draws[sets].reshape(1, -1, *model.event_shape), theta[:, None])
+            return weight * logs.reshape(len(theta), len(sets), -1).sum(axis=2)[across, down]
+        if len(rows) <= min(SHARED * len(theta), TABLE / draws[0].size):
+            return weight * model.log_prob(draws[rows], points).sum(axis=1)
+        return _by_halves(entries, rows, points, across < len(theta) // 2)
 
-    return partial(_paired, table, DRAWS * 8 // draws[0].size, size=draws[0].size)
+    return entries
 
 
-def _paired(
-    table: Callable[[Ints, Floats], Floats], most: int, rows: Ints, points: Floats, size: int = 0
-) -> Floats:
-    """Entries of a table of sets by points. Sets share most points, and a point may be costly."""
-    (sets, down), (theta, across) = (np.unique(x, return_inverse=True) for x in (rows, points[:, 0]))
-    entries = len(sets) * len(theta)
-    wasteful = entries > 2 * len(rows) and entries * max(size, 1) > 20_000
-    if len(theta) == 1 or not (wasteful or (entries if size else len(theta)) > most):
-        return table(sets, theta[:, None])[down, across]
-    values, lower = np.empty(len(rows)), across < len(theta) // 2
+def _distinct(values: Any) -> tuple[Any, Ints]:
+    return np.unique(values.ravel(), return_inverse=True)
+
+
+def _by_halves(entries: LogLikelihood, rows: Ints, points: Floats, lower: Bools) -> Floats:
+    values = np.empty(len(rows))
     for half in lower, ~lower:
-        values[half] = _paired(table, most, rows[half], points[half], size)
+        values[half] = entries(rows[half], points[half])
     return values

@@ -20,7 +20,8 @@ from channels.arrays import Floats, Ints, count, repeats
 from channels.model import Model
 
 # Sampled data sets give a coverage of 0.95 to a standard error of 0.002.
-SAMPLES, MOST_SAMPLES = 10_000, 10**6
+# A distance varies less from one to the next, and needs fewer.
+SAMPLES, FEWER, MOST_SAMPLES = 10_000, 2000, 10**6
 # The tolerance of each posterior: where data sets are exact, and where sampling error dominates.
 EXACT, SAMPLED = 1e-9, 1e-3
 # Posteriors held at once, which bounds the memory.
@@ -70,7 +71,7 @@ def coverage(
 
 
 def distance_to_normal(
-    model: Model, prior: Any, theta: ArrayLike, k: int, *, samples: int = SAMPLES, seed: int = 0
+    model: Model, prior: Any, theta: ArrayLike, k: int, *, samples: int = FEWER, seed: int = 0
 ) -> Any:
     """E ½∫ |π(t | X) − N(t; θ̂, 1/(k I(θ)))| dt, where X is k observations at θ.
 

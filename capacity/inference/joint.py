@@ -73,7 +73,7 @@ class JointPosterior(JointPrior):
     def sample(self, n: int, seed: Any = 0) -> Floats:
         """n independent draws, (n, d), by inverting each conditional CDF in turn."""
         n, random, draws = count("n", n), np.random.default_rng(seed), []
-        nest = Nest(self.chart.pull(self.function), self.peaks.heights.max(), self.chart.mirrored)
+        nest = Nest.of(self.chart, self.function, self.peaks)
         while n:
             levels = random.random((min(n, DRAWS), self.space.dimension))
             u = nest.draw(self.peaks.in_one_row(), np.zeros(len(levels), int), levels).u

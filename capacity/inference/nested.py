@@ -5,11 +5,11 @@ nodes follow a ridge however thin, slanted or curved it is.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from capacity.inference.chart import Height
+from capacity.inference.chart import Chart, Height
 from capacity.inference.lines import FINE, Accuracy, Lines, edges_around, integrate
 from capacity.inference.peaks import Peaks, climb, distinct
 from capacity.priors.line import panels as pieces
@@ -53,6 +53,11 @@ class Nest:
     limit: float = MAX_EVALUATIONS
     evaluations: int = 0
 
+    @classmethod
+    def of(cls, chart: Chart, height: Height, peaks: Peaks) -> Self:
+        """For a log density of θ, whose peaks in the chart are known."""
+        return cls(chart.pull(height), peaks.heights.max(), chart.mirrored)
+
     def read(self, u: Floats) -> Floats:
         self.evaluations += len(u)
         if self.evaluations > self.limit:
@@ -62,10 +67,11 @@ class Nest:
     def lines(self, guesses: Peaks) -> tuple[Lines, Peaks]:
         """For each row of guesses (n, m), the integral over its free coordinates, and its peaks."""
         (n, m, d), k = guesses.u.shape, guesses.root.shape[-1]
-        found = climb(
-            self.read, guesses.u.reshape(-1, d), guesses.root.reshape(-1, k, k), CLIMBING_STEPS
-        )
-        peaks = Peaks(*(field.reshape(n, m, *field.shape[1:]) for field in found))
+        peaks = guesses
+        if k < d:
+            u, root = guesses.u.reshape(-1, d), guesses.root.reshape(-1, k, k)
+            found = climb(self.read, u, root, CLIMBING_STEPS)
+            peaks = Peaks(*(field.reshape(n, m, *field.shape[1:]) for field in found))
         chosen = distinct(peaks, DEPTH) if m > 1 else np.ones((n, 1), bool)
 
         def read(rows: Ints, u: Floats) -> tuple[Floats, Floats]:

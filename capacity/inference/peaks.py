@@ -37,6 +37,12 @@ class Peaks(NamedTuple):
     def pick(self, index: np.ndarray) -> "Peaks":
         return Peaks(self.u[index], self.root[index], self.heights[index])
 
+    def joined(self, u: Floats) -> "Peaks":
+        """With more places to start from, of the first peak's widths and of no mass."""
+        root = np.tile(np.diag(np.diag(self.root[0])), (len(u), 1, 1))
+        extra = u, root, np.full(len(u), -np.inf)
+        return Peaks(*map(np.concatenate, zip(self, extra, strict=True)))
+
     def in_one_row(self) -> "Peaks":
         return Peaks(self.u[None], self.root[None], self.heights[None])
 

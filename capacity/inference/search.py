@@ -18,6 +18,8 @@ from channels.space import Space
 STEPS = 100
 # On the whole line, a chart is straight for this many standard deviations, and so is a ridge.
 STRAIGHT = 4.0
+# A cliff beyond this u is likelier an overflow than the end of a support.
+OVERFLOW = 200.0
 # A log density within this of the highest found is as high: the rest is rounding.
 LEVEL = 1e-9
 
@@ -58,7 +60,7 @@ class Landscape(NamedTuple):
     def narrowed(self, height: Height) -> Self:
         """For one parameter, with the range cut back to the cliffs beyond which `height` is −∞."""
         chart, ends = self.chart(), [self.space.lower[0], self.space.upper[0]]
-        for index, reach in enumerate(chart.reach[:, 0]):
+        for index, reach in enumerate(np.clip(chart.reach[:, 0], -OVERFLOW, OVERFLOW)):
             theta = chart.points(np.append(0, np.geomspace(reach / 1e15, reach, 512))[:, None])
             theta = np.sort(np.vstack([theta, self.summits]), axis=0)[:: 1 if index else -1]
             while True:

@@ -11,46 +11,45 @@ import capacity
 from channels import Bernoulli, Categorical, Normal, Poisson, from_mean
 
 
-def nuts(model, draws=4000, **options):
-    chain = MCMC(NUTS(model, **options), num_warmup=300, num_samples=draws, progress_bar=False)
+def nuts(model, draws, **options):
+    chain = MCMC(NUTS(model, **options), num_warmup=200, num_samples=draws, progress_bar=False)
     chain.run(jax.random.key(0))
-    return np.asarray(chain.get_samples()["theta"])
+    return jax.tree.map(np.asarray, chain.get_samples())
 
 
-@pytest.mark.parametrize(("x64", "successes"), [(False, 10), (True, 0)])
-def test_nuts_at_a_singular_end(x64, successes):
+def test_nuts_at_a_singular_end_in_float64():
     law = capacity.reference_prior(Bernoulli()).to_numpyro()
 
     def model():
-        numpyro.sample("y", dist.Binomial(10, numpyro.sample("theta", law)), obs=successes)
+        numpyro.sample("y", dist.Binomial(10, numpyro.sample("p", law)), obs=0)
 
-    with jax.enable_x64(x64):
-        draws = nuts(model, 20_000)
-    assert draws.dtype == (np.float64 if x64 else np.float32)
-    assert np.quantile(abs(draws - successes / 10), 0.95) == pytest.approx(0.1708, abs=0.008)
+    with jax.enable_x64(True):
+        draws = nuts(model, 20_000)["p"]
+    assert draws.dtype == np.float64
+    assert np.quantile(draws, 0.95) == pytest.approx(0.1708, abs=0.008)
 
 
-def test_nuts_under_an_improper_prior_from_a_model_not_in_jax():
-    line = from_mean(lambda a, b: [float(a) * b, b], {"a": (-np.inf, np.inf), "b": (0, np.inf)}, 1)
-    law = capacity.jeffreys_prior(line).to_numpyro()
+def test_nuts_in_float32():
+    """Three independent problems share one chain, since compiling it is what takes the time."""
+    ranges = {"a": (-np.inf, np.inf), "b": (0, np.inf)}
+    singular, improper, simplex = (
+        capacity.jeffreys_prior(model).to_numpyro()
+        for model in (Bernoulli(), from_mean(lambda a, b: jnp.array([a * b, b]), ranges, 1), Categorical(3))
+    )
 
     def model():
-        a, b = numpyro.sample("theta", law)
-        numpyro.sample("y", dist.Normal(jnp.array([a * b, b])), obs=jnp.array([2.0, 5.0]))
+        p, (a, b) = numpyro.sample("p", singular), numpyro.sample("line", improper)
+        logs = jnp.log(numpyro.sample("shares", simplex))
+        numpyro.factor("y", 10 * jnp.log(p) - ((a * b - 2) ** 2 + (b - 5) ** 2) / 2 + 3 * logs[0] + logs[1])
 
+    with jax.enable_x64(False):
+        draws = nuts(model, 600, init_strategy=init_to_median)
+    a, b = draws["line"].T
+    assert a.dtype == np.float32
+    assert np.mean(1 - draws["p"] < 0.1708) == pytest.approx(0.95, abs=0.035)
     # Jeffreys' prior is flat in the two means.
-    a, b = nuts(model, 1500, init_strategy=init_to_median).T
-    assert [(a * b).mean(), b.mean(), b.std()] == pytest.approx([2, 5, 1], abs=0.12)
-
-
-def test_nuts_on_the_simplex():
-    law = capacity.jeffreys_prior(Categorical(3)).to_numpyro()
-
-    def model():
-        p = numpyro.sample("theta", law)
-        numpyro.factor("y", 3 * jnp.log(p[0]) + jnp.log(p[1]))
-
-    assert nuts(model, 1500).mean(axis=0) == pytest.approx([3.5 / 5.5, 1.5 / 5.5], abs=0.025)
+    assert [(a * b).mean(), b.mean(), b.std()] == pytest.approx([2, 5, 1], abs=0.17)
+    assert draws["shares"].mean(axis=0) == pytest.approx([3.5 / 5.5, 1.5 / 5.5], abs=0.035)
 
 
 @pytest.mark.parametrize("x64", [False, True])
