@@ -24,6 +24,8 @@ from channels.space import Space
 TOLERANCES = {2: 1e-6, 3: 1e-5}
 # A result stands once it is this near to the last, cruder one. Its own error is far less.
 SETTLED = 2e-6
+# A density that is very steep at a face gets no nearer than this before its nodes round onto it.
+USABLE = 3e-5
 MOST_REFINEMENTS = 4
 # The largest redundancy is found to this, and rounded up by it.
 SLACK = 1e-8
@@ -62,15 +64,18 @@ def settled(
     points: Floats,
 ) -> Floats:
     """A measure of the prior's mixture that involves these points, on ever finer quadratures."""
-    last = None
+    last = np.array(-1.0)
     with one_blas_thread, np.errstate(all="ignore"):
         for region, atoms, weights in approximations(model, prior, k, points):
             values = np.maximum(measure(region, atoms, weights), 0)
             exact = isinstance(prior, AtomicPrior) and region.channel.law.exact
-            if exact or (last is not None and np.allclose(values, last, SETTLED / 10, SETTLED)):
-                return values
+            change = np.nan_to_num(np.abs(values - last) / (1 + values / 10)).max(initial=0)
+            if exact or change < SETTLED:
+                break
             last = values
-    raise NoRoute("the quadrature of the prior does not settle")
+    if not (exact or change < USABLE):
+        raise NoRoute("the quadrature of the prior does not settle")
+    return values
 
 
 def approximations(

@@ -32,6 +32,8 @@ LINEAR = 0.3
 # A move along a curved valley is followed by this many corrections with the same factor.
 CORRECTIONS = 2
 MOST_STEPS = 200
+# Slopes from differences lead to a prior whose information falls short of the best by up to this.
+BIAS = 1e-11
 # Atoms further apart than this many deviations are never merged.
 MERGED = 0.1
 
@@ -121,7 +123,8 @@ def improves(problem: Problem[CubeChannel], new: Terrain, old: Terrain) -> bool:
         each.merit(prices) - 2 * change @ np.abs(each.spending @ each.prior.weights)
         for each in (new, old)
     )
-    return after >= before - problem.channel.rounding
+    calmer = new.unrest < old.unrest / 2
+    return after >= before - problem.channel.rounding - calmer * BIAS * problem.channel.unit**2
 
 
 def tidy(problem: Problem[CubeChannel], prior: Guess, radius: float) -> Guess:

@@ -1,7 +1,5 @@
 """The redundancy around each atom of a prior: its height, slope and curvature."""
 
-import functools
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,20 +13,9 @@ from channels.forms.form import TINY
 from channels.regions.channel import CubeChannel
 
 # Differences of the redundancy span this share of a standard deviation.
-STRIDE = 2e-3
+STRIDE = 1e-3
 # The curvature that holds an atom to a face.
 HELD = 1e12
-
-
-@functools.cache
-def stencil(dimension: int) -> tuple[Floats, Floats]:
-    """The fewest offsets that fix a quadratic, and the map to its gradient and Hessian."""
-    axes = np.eye(dimension)
-    pairs = [first + second for first, second in itertools.combinations(axes, 2)]
-    offsets = np.vstack([0 * axes[0], axes, -axes, *pairs])
-    squares = (offsets[:, :, None] * offsets[:, None]).reshape(len(offsets), -1) / 2
-    terms = np.column_stack([np.ones(len(offsets)), offsets, squares])
-    return offsets, np.linalg.pinv(terms)[1:].T
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,27 +36,29 @@ class Terrain:
     @classmethod
     def of(cls, problem: Problem[CubeChannel], prior: Guess) -> Self:
         channel, (atoms, weights, multipliers) = problem.channel, prior
-        (count, dimension), (offsets, differences) = atoms.shape, stencil(atoms.shape[1])
+        (count, dimension), pairs = atoms.shape, np.triu_indices(atoms.shape[1], 1)
         mixture = np.maximum(channel.mixture(atoms, weights), TINY)
         scales = channel.scales[channel.cells.locate(atoms)]
-        strides = STRIDE * scales
-        centres = np.clip(atoms, strides, 1 - strides)
-        around = (centres[:, None] + strides[:, None] * offsets).reshape(-1, dimension).clip(0, 1)
-        aside = (centres != atoms).any(axis=1)
-        points = np.vstack([around, atoms[aside]])
-        own = np.where(aside, len(around) + np.cumsum(aside) - 1, len(offsets) * np.arange(count))
+        # Along each axis one stride inwards, and one outwards or, at a face, two inwards.
+        signs = np.where(atoms < 0.5, 1, -1)
+        second = np.where(np.minimum(atoms, 1 - atoms) < STRIDE * scales, 2, -1)
+        strides = (STRIDE * scales * signs)[..., None] * np.eye(dimension)
+        offsets = [0 * strides[:, :1], strides, strides * second[..., None]]
+        offsets.append(strides[:, pairs[0]] + strides[:, pairs[1]])
+        points = (atoms[:, None] + np.concatenate(offsets, axis=1)).reshape(-1, dimension)
 
         values, spending = channel.divergence(np.log(mixture))(points), problem.spending(points)
-        charged = (values - multipliers @ spending)[: len(around)].reshape(count, -1)
-        terms = (charged - charged[:, :1]) @ differences
-        bends = terms[:, dimension:].reshape(count, dimension, dimension)
-        slopes = terms[:, :dimension] + np.vecdot(bends, ((atoms - centres) / strides)[:, None])
-        held = ((atoms == 0) & (slopes < channel.rounding)) | (
-            (atoms == 1) & (slopes > -channel.rounding)
-        )
-        held |= channel.cube.idle(atoms)
-        shape = scales, slopes / STRIDE, bends / STRIDE**2, held
-        return cls(prior, values[own], spending[:, own], *shape)
+        charged = (values - multipliers @ spending).reshape(count, -1)
+        near, far, both = np.split(charged[:, 1:] - charged[:, :1], [dimension, 2 * dimension], 1)
+        own = far - second * near
+        bends = own[..., None] * np.eye(dimension)
+        bends[:, *pairs] = bends[:, *pairs[::-1]] = both - near[:, pairs[0]] - near[:, pairs[1]]
+        bends *= signs[:, None] * signs[..., None] / STRIDE**2
+        inwards = near - own / 2
+        held = ((atoms == 0) | (atoms == 1)) & (inwards < channel.rounding)
+        at_atoms = slice(None, None, charged.shape[1])
+        shape = scales, signs * inwards / STRIDE, bends, held | channel.cube.idle(atoms)
+        return cls(prior, values[at_atoms], spending[:, at_atoms], *shape)
 
     def merit(self, multipliers: Floats) -> float:
         """The information, less the price of what is spent beyond the budgets."""
