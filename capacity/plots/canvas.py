@@ -28,27 +28,28 @@ def tidy(ax: Axes) -> Axes:
     return ax
 
 
-def parameter_axis(ax: Axes, space: Space, atoms: Any) -> tuple[float, float]:
-    """Label and scale the horizontal axis for the first parameter, and return its drawn ends.
+def parameter_axis(ax: Axes, space: Space, atoms: Any, j: int = 0) -> tuple[float, float]:
+    """Label and scale the axis for the first or the second parameter, and return its drawn ends.
 
     An infinite end is drawn a little beyond the last finite atom, under a tick of its own.
     """
-    ax.set_xlabel(space.names[0], **PLAIN)
-    low, high = space.lower[0], space.upper[0]
+    axis = (ax.xaxis, ax.yaxis)[j]
+    axis.set_label_text(space.names[j], **PLAIN)
+    low, high = space.lower[j], space.upper[j]
     if np.isfinite([low, high]).all():
         if high >= WIDE * low > 0:
-            ax.set_xscale("log")
+            (ax.set_xscale, ax.set_yscale)[j]("log")
         return low, high
     finite = np.extract(np.isfinite(points := np.append(atoms, [low, high])), points)
     first, last = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     room = 0.2 * (last - first) or 1.0
     ends = (low if low > -np.inf else first - room), (high if high < np.inf else last + room)
-    ticks = ax.xaxis.get_major_locator().tick_values(first, last + 1e-9 * room)
+    ticks = axis.get_major_locator().tick_values(first, last + 1e-9 * room)
     labels = {tick: f"{tick:g}" for tick in ticks if first <= tick <= last}
     labels |= {
         end: text
         for end, text, true in zip(ends, ("−∞", "∞"), (low, high), strict=True)
         if end != true
     }
-    ax.set_xticks(list(labels), list(labels.values()))
+    axis.set_ticks(list(labels), list(labels.values()))
     return ends
