@@ -32,13 +32,16 @@ from channels.user.matrix import MatrixModel
 PER_HAT, LEAST_PER_HAT = 400, 20
 # The most entries in the fitted matrix, 200 MB, and the nanoseconds that drawing them may take.
 MAX_ENTRIES, WORK = 2.5e7, 2e9
+# A smaller standard error than this takes over 10⁸ data sets, so no work is spent on trying.
+LEAST_TOL = 2e-5
 # The fit's own gap, as a share of the tolerance.
 FIT_SHARE = 0.05
 
 
 def solve_sampled(request: Request) -> Solution:
     """Maximize the information over priors on a grid, with bounds at 99% confidence together."""
-    model, k, tol = request.model, request.k, request.tol or DEFAULT_TOL
+    model, k, wanted = request.model, request.k, request.tol or DEFAULT_TOL
+    tol = wanted if wanted >= LEAST_TOL else DEFAULT_TOL
     grid = grid_for(model, k, request.points, tol)
     theta = grid.theta
     costs = Costs(np.empty((0, len(theta))), np.empty(0), np.empty(0, dtype=bool))
@@ -73,7 +76,7 @@ def solve_sampled(request: Request) -> Solution:
         standard_error=found.standard_error,
         prior=prior,
         guarantee="statistical",
-        converged=best.converged and found.standard_error <= tol,
+        converged=best.converged and found.standard_error <= wanted,
         history=History(frozen([lower]), frozen([upper])),
         errors=errors,
         route="sampled",
@@ -83,9 +86,7 @@ def solve_sampled(request: Request) -> Solution:
         multipliers=tuple(best.multipliers.tolist()),
         notes=getattr(model, "notes", ()),
     )
-    return delivered(
-        solution, tol, f"the fit stopped after {len(best.history.lower)} steps. Raise max_iter"
-    )
+    return delivered(solution, wanted, "the fit of the prior stopped short. Raise max_iter")
 
 
 def described(

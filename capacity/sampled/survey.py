@@ -14,7 +14,7 @@ WANTED, PER_POINT, LEAST_PER_LAW = 100_000, 400, 200
 # Nanoseconds that a survey may take at the default tolerance, unless the fewest need more.
 WORK = 2e9
 # A tolerance below the default buys this many times more data sets at most.
-MOST_EFFORT = 30
+MOST_EFFORT = 10
 # Of the mixture, this share of the tolerance is spread over the whole grid. Where edges move,
 # atoms alone leave some data sets of the θ between them impossible, and the redundancy infinite.
 COVER = 0.05

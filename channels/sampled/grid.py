@@ -11,7 +11,7 @@ from channels.calculus import irregularity, squared_hellinger
 from channels.calculus.probes import once_per_model, spread
 from channels.model import Model, Rule
 from channels.routes.channel import SPACING, subdivide, too_large
-from channels.routes.grid import hellinger_grid
+from channels.routes.grid import hellinger_grid, trace
 from channels.sampled.sampler import DEFAULT_TOL, reach_for
 from channels.sampled.tiles import Layout, lay_out
 from channels.space import Space
@@ -23,6 +23,8 @@ AFFORDABLE = 4000
 # With several parameters the spacing, in standard deviations, grows to this to stay affordable.
 COARSEST = {2: 1.0, 3: 1.25}
 LEAST_CELLS = 6
+# Steps between probes that a quick count of cells leaves out.
+JUMPS = 32
 # Every row of a matrix gets a weight of its own, in a dense Newton system.
 MOST_ROWS = 1500
 # The most points, and the most steps across a block of them: one parameter, regular or not, then
@@ -118,6 +120,7 @@ def grid_for(model: Model, k: int, points: Floats, tol: float, space: Space | No
     else:
         most, widest = REGULAR if stride == 1 else IRREGULAR
         seen = tuple(points[:, 0])
+        require_few(k, 2 * least_cells(model, k, seen, space or model.space), most)
         axis = hellinger_grid(model, k, seen, space=space)
         # Both the loss of information and an irregular model's steps go as the spacing squared.
         wanted = max(math.sqrt(tol / DEFAULT_TOL), (len(axis) / AFFORDABLE) ** (1 / stride))
@@ -125,9 +128,19 @@ def grid_for(model: Model, k: int, points: Floats, tol: float, space: Space | No
         if scale < 1:
             axis = hellinger_grid(model, k, seen, SPACING * scale, space)
         axes = [halved(axis)]
-    if (size := math.prod(map(len, axes))) > most:
-        raise too_large(f"k={k} needs {size} values of θ, and a sampled channel takes {most}")
+    require_few(k, math.prod(map(len, axes)), most)
     return Grid(axes, stride, widest)
+
+
+def least_cells(model: Model, k: int, points: tuple[float, ...], space: Space) -> float:
+    """A quick low count of a grid's cells, without the longest steps, which may be jumps."""
+    _, steps, exponent = trace(model, points, space.lower[0], space.upper[0])
+    return float(((8 * k * np.sort(steps)[:-JUMPS] / SPACING**2) ** (1 / exponent)).sum())
+
+
+def require_few(k: int, size: float, most: int) -> None:
+    if size > most:
+        raise too_large(f"k={k} needs {size:.3g} values of θ, and a sampled channel takes {most}")
 
 
 def halved(axis: Floats) -> Floats:
@@ -138,7 +151,10 @@ def halved(axis: Floats) -> Floats:
 def several_axes(model: Model, k: int, points: Floats, stride: int) -> list[Floats]:
     fine = SPACING / 4
     found = lines(model, tuple(map(tuple, points)))
-    axes = [hellinger_grid(line, k, tuple(points[:, line.axis]), fine) for line in found]
+    seen = [tuple(column) for column in points.T]
+    cells = np.array([least_cells(line, k, seen[line.axis], line.space) for line in found])
+    require_few(k, np.maximum(cells / 8, LEAST_CELLS).prod(), SEVERAL[0])
+    axes = [hellinger_grid(line, k, seen[line.axis], fine) for line in found]
     powers = np.array([2 if irregularity(line) else 1 for line in found])
     for spacing in np.linspace(SPACING / 2, COARSEST[len(axes)], 16):
         cells = np.array([len(axis) - 1 for axis in axes]) * (fine / spacing) ** powers
