@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from capacity.finite.certificate import rounding
@@ -120,6 +121,8 @@ def _compiled(stack: Any, tol: float | None, accelerated: bool) -> Outcome:
         for first in progress(range(0, size, chunk), "Solving channels"):
             part = stack[first : first + chunk].astype(np.float64, copy=False)
             if len(part) < chunk:
+                # Padding is a copy, which an accelerator makes far sooner than the host.
+                part = jnp.asarray(part) if accelerated else part
                 part = namespace(part).pad(part, ((0, chunk - len(part)), (0, 0), (0, 0)), "edge")
             with _one_at_a_time:
                 parts.append(jax.device_get(_solve_chunk(part, tol, group)))

@@ -130,4 +130,4 @@ def price_out(costs: Costs, edges: list[Floats], excess: Floats, multipliers: Fl
         ruled_out, bounded = (margin > noise) & np.isfinite(over), ~costs.equal & (edge > 0)
         needs = [*(over / margin)[ruled_out], *(-multipliers / edge)[bounded]]
         multipliers = multipliers + max([0, *needs]) * edge
-    return multipliers
+    return np.where(costs.equal, multipliers, np.maximum(multipliers, 0))

@@ -20,6 +20,8 @@ FAINT = 1e-4
 LEAST_GROWTH = 32
 # A row that has had to come back this often stays, so that the rounds end.
 RETURNS = 2
+# So does one that was missed by under this many tolerances: it is a near tie.
+TIED = 1e4
 
 
 def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: float) -> None:
@@ -54,7 +56,8 @@ def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: floa
             return
         cautious |= stuck
         working |= _entering(trial, working)
-        returns += exceeding & working
+        tied = trial.gap <= TIED * record.wanted(trial.lower)
+        returns += (exceeding & working) * (RETURNS if tied else 1)
         problem, trial = _restart(record, trial, working, cautious)
 
 
