@@ -85,7 +85,11 @@ class PriorDistribution(Distribution):
         low, high = float(space.lower[0]), float(space.upper[0])
         if low == -math.inf:
             return constraints.real if high == math.inf else constraints.less_than(high)
-        return constraints.greater_than_eq(low) if high == math.inf else constraints.interval(low, high)
+        return (
+            constraints.greater_than_eq(low)
+            if high == math.inf
+            else constraints.interval(low, high)
+        )
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Any:
         value, space = _floats(value), self.prior.space

@@ -52,7 +52,7 @@ def variable(prior: Prior, name: str) -> Any:
         pm.floatX(start),
         logp=lambda value, _: log_density(prior, value),
         random=partial(_draw, prior),
-        support_point=lambda variable, _, point: pt.full_like(variable, point),
+        support_point=lambda variable, size, point: point,
         signature=signature,
         default_transform=transform,
         class_name="Prior",

@@ -15,7 +15,7 @@ from pytensor.link.numba.dispatch import numba_funcify
 from capacity.adapters.support import interior
 from capacity.adapters.worker import ForkSafe
 from capacity.priors import Prior, ScalarPrior
-from capacity.priors.line.panels import horner
+from capacity.priors.line.panels import DEGREE
 from channels.arrays import Floats
 
 
@@ -37,8 +37,9 @@ def scalar_log_density(prior: ScalarPrior, value: Any) -> Any:
     # One look-up fetches a panel's centre, its inverse half-width and its coefficients.
     table = np.vstack([(edges[:-1] + edges[1:]) / 2, 2 / np.diff(edges), curve.body.powers]).T
     row = pt.as_tensor(table.copy())[(inner[..., None] >= edges[1:-1]).sum(axis=-1)]
-    centre, inverse, *powers = (row[..., j] for j in range(table.shape[1]))
-    total = horner(powers, (inner - centre) * inverse)
+    x = (inner - row[..., 0]) * row[..., 1]
+    # Horner's rule would make a gradient of hundreds of nodes, which takes long to compile.
+    total = row[..., 2] + (row[..., 3:] * x[..., None] ** np.arange(1.0, DEGREE + 1)).sum(axis=-1)
     for tail, side in zip(curve.tails, (-1, 1), strict=True):
         beyond = pt.maximum(side * (u - inner), 0)
         if tail.slope and math.isfinite(tail.slope):
@@ -46,7 +47,9 @@ def scalar_log_density(prior: ScalarPrior, value: Any) -> Any:
         if tail.bend:
             total += _constant(tail.bend) * pt.expm1(_constant(tail.rate) * beyond)
     total -= _constant(prior.log_normalizer if prior.proper else 0)
-    inside = (value >= np.array(axis.lower, value.dtype)) & (value <= np.array(axis.upper, value.dtype))
+    inside = (value >= np.array(axis.lower, value.dtype)) & (
+        value <= np.array(axis.upper, value.dtype)
+    )
     return pt.cast(pt.switch(inside, total, -np.inf), value.dtype)
 
 
@@ -106,7 +109,9 @@ class Pointwise(JAXOp):
 @numba_funcify.register(Pointwise)
 def _in_numba(op: Pointwise, node: Any, **options: Any) -> Any:
     both = op.both
-    kinds = [numba.types.Array(numba.from_dtype(np.dtype(o.dtype)), o.ndim, "C") for o in node.outputs]
+    kinds = [
+        numba.types.Array(numba.from_dtype(np.dtype(o.dtype)), o.ndim, "C") for o in node.outputs
+    ]
     first, second = kinds
 
     def evaluate(points: Floats) -> tuple[Floats, Floats]:

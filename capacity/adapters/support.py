@@ -65,7 +65,12 @@ def _kinds(space: Space, like: Any) -> tuple[Any, Floats, Floats, Floats]:
     below, above = np.isfinite(space.lower), np.isfinite(space.upper)
     anchors = np.select([below, above], [space.lower, space.upper])
     widths = np.where(below & above, space.upper - space.lower, 1)
-    return below & above, _like(1.0 * below - above, like), _like(anchors, like), _like(widths, like)
+    return (
+        below & above,
+        _like(1.0 * below - above, like),
+        _like(anchors, like),
+        _like(widths, like),
+    )
 
 
 def _room(space: Space, dtype: Any) -> Any:

@@ -189,7 +189,9 @@ def _require_falling(height: Height, landscape: Landscape) -> None:
     """Refuse a posterior that levels off along an axis, however far below its peak."""
     chart, space = landscape.chart(), landscape.space
     peaks = landscape.peaks(chart, height)
-    runaway = (abs(np.arcsinh(landscape.summits[0])) > RUNAWAY) & ~np.isfinite(space.upper - space.lower)
+    runaway = (abs(np.arcsinh(landscape.summits[0])) > RUNAWAY) & ~np.isfinite(
+        space.upper - space.lower
+    )
     if runaway.any():
         raise _improper(space, f"Its mass runs off as {space.names[runaway.argmax()]} grows.")
     # Not through the peak itself: a single line may diverge where the whole does not.

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from capacity.finite import one_blas_thread
 from capacity.inference.belief import Belief
-from capacity.inference.estimate import with_errors
 from capacity.inference.experiments import Experiments, Statistic, experiments
 from capacity.inference.limits import probabilities
 from capacity.inference.repeated import Posteriors
 from capacity.information.fisher import fisher_information
 from capacity.priors.checks import require_continuous, require_one_parameter, require_regular
+from capacity.results.estimate import with_errors
 from channels.arrays import Floats, Ints, count, repeats
 from channels.model import Model
 
@@ -95,7 +95,9 @@ def distance_to_normal(
     return _over(model, theta, at)
 
 
-def _arguments(call: str, model: Model, prior: Any, k: Any, samples: Any) -> tuple[Belief, int, int]:
+def _arguments(
+    call: str, model: Model, prior: Any, k: Any, samples: Any
+) -> tuple[Belief, int, int]:
     require_continuous(model)
     require_one_parameter(model, call)
     if not 2 <= count("samples", samples) <= MOST_SAMPLES:
@@ -118,7 +120,9 @@ def _posteriors(belief: Belief, theta: float, data: Experiments) -> Posteriors:
 def _expect(data: Experiments, function: Callable[[Ints], Floats]) -> tuple[float, float]:
     """The mean of a function of the data sets, and its standard error."""
     n = len(data.weights)
-    values = np.concatenate([function(rows) for rows in np.array_split(np.arange(n), -(-n // BATCH))])
+    values = np.concatenate(
+        [function(rows) for rows in np.array_split(np.arange(n), -(-n // BATCH))]
+    )
     # Where all the samples agree, one that did not would have moved the mean by 1/n.
     error = values.std(ddof=1) / math.sqrt(n) or 1 / n if data.sampled else 0.0
     return float(np.average(values, weights=data.weights)), float(error)

@@ -130,7 +130,9 @@ def _differentiate(
     """The log density and its gradient, by differences on the scale of the posterior's peak."""
     frame, (n, d) = chart.frame, points.shape
     moves = np.vstack([np.diag(steps), -np.diag(steps)])
-    box = from_stretched(chart.lines, (chart.coordinates(points)[:, None] + moves).reshape(-1, d))[0]
+    box = from_stretched(chart.lines, (chart.coordinates(points)[:, None] + moves).reshape(-1, d))[
+        0
+    ]
     around, log_shares = frame.to_space(box)
     values = height(np.vstack([points, around]))
     rises = np.diff((values[n:] + log_shares.sum(axis=1)).reshape(n, 2, d), axis=1)[:, 0]

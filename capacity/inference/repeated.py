@@ -70,7 +70,9 @@ class Posteriors:
         scores = (line.theta(u) - centres[panels.rows, None]) / sd
         excess = lines.cells() - np.nan_to_num(np.diff(scipy.special.ndtr(scores)))
         normal = np.exp(line.log_slope(u) - scores**2 / 2) / (sd * np.sqrt(2 * np.pi))
-        gaps = np.nan_to_num(np.exp(panels.fine_logs() - lines.log_totals[panels.rows, None]) - normal)
+        gaps = np.nan_to_num(
+            np.exp(panels.fine_logs() - lines.log_totals[panels.rows, None]) - normal
+        )
         # Where the densities cross within a cell, its smaller triangle cancelled part of the other.
         left, right = abs(gaps[:, :-1]), abs(gaps[:, 1:])
         triangles = np.minimum(left, right) ** 2 / (left + right) * np.diff(u) / 2
@@ -94,7 +96,9 @@ class Posteriors:
             x[smooth] = near[np.arange(len(near)), values.argmax(axis=1)]
         heights[smooth] += values.max(axis=1)
         u = pieces.place(best.ends, x[:, None]).reshape(2, -1)
-        return self.chart.lines[0].theta(np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, *u[::-1]))
+        return self.chart.lines[0].theta(
+            np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, *u[::-1])
+        )
 
     def _posteriors(self, log_likelihood: LogLikelihood, rows: Ints) -> Lines:
         lines = self._lines(log_likelihood, rows, self.belief.log_density, True)
@@ -106,7 +110,9 @@ class Posteriors:
             )
         return lines
 
-    def _lines(self, log_likelihood: LogLikelihood, rows: Ints, prior: Height, volume: bool) -> Lines:
+    def _lines(
+        self, log_likelihood: LogLikelihood, rows: Ints, prior: Height, volume: bool
+    ) -> Lines:
         def height(columns: Floats) -> Floats:
             theta, index = np.unique(columns[:, 1], return_inverse=True)
             logs = log_likelihood(rows[columns[:, 0].astype(np.int64)], columns[:, 1:])

@@ -74,7 +74,9 @@ class ScalarPosterior(ScalarPrior):
         # Where θ overflows, its distance from the pivot is its slope in u.
         offsets = abs(axis.theta(u) - axis.pivot)
         log_offsets = np.where(offsets < np.inf, np.log(offsets), axis.log_slope(u))
-        for side, tail, end in zip((0, -1), self.curve.tails, (axis.lower, axis.upper), strict=True):
+        for side, tail, end in zip(
+            (0, -1), self.curve.tails, (axis.lower, axis.upper), strict=True
+        ):
             if math.isfinite(end):
                 continue
             decay, last = -2 - tail.growth(), mass.within.edges[[side]]

@@ -12,7 +12,6 @@ from capacity.inference.nested import DEPTH
 from capacity.inference.peaks import PROBES, Peaks, climb, distinct, starts
 from capacity.priors.joint.frame import from_stretched, to_stretched
 from channels.arrays import Floats, frozen
-from channels.calculus.probes import probes
 from channels.space import Space
 
 STEPS = 100
@@ -37,7 +36,9 @@ class Landscape(NamedTuple):
         trials = _trials(chart, likelihood.outcomes)
         found = starts(chart.pull(height), trials)
         if not len(found):
-            found = starts(chart.pull(height), np.tile(_allowed(chart, trials, likelihood), (99, 1)))
+            found = starts(
+                chart.pull(height), np.tile(_allowed(chart, trials, likelihood), (99, 1))
+            )
         if not len(found):
             raise _impossible(space, chart.points(trials), likelihood)
         # The first chart may be far too coarse, so the peaks are found again in their own.
@@ -158,7 +159,9 @@ def highest(chart: Chart, log_density: Height, u: Floats) -> Floats:
     # Climbing stops just short, so any peak that is nearly the highest may win.
     close = distinct(peaks.in_one_row(), np.inf)[0]
     found = []
-    for centre, root, _ in zip(*peaks.pick(close & (peaks.heights > peaks.heights.max() - 1)), strict=True):
+    for centre, root, _ in zip(
+        *peaks.pick(close & (peaks.heights > peaks.heights.max() - 1)), strict=True
+    ):
         for _ in range(2):
             z = _least(lambda z, c=centre, r=root: -height((c + r @ z)[None])[0], np.zeros(d), 1e-8)
             centre = centre + root @ z

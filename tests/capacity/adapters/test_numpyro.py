@@ -34,13 +34,19 @@ def test_nuts_in_float32():
     ranges = {"a": (-np.inf, np.inf), "b": (0, np.inf)}
     singular, improper, simplex = (
         capacity.jeffreys_prior(model).to_numpyro()
-        for model in (Bernoulli(), from_mean(lambda a, b: jnp.array([a * b, b]), ranges, 1), Categorical(3))
+        for model in (
+            Bernoulli(),
+            from_mean(lambda a, b: jnp.array([a * b, b]), ranges, 1),
+            Categorical(3),
+        )
     )
 
     def model():
         p, (a, b) = numpyro.sample("p", singular), numpyro.sample("line", improper)
         logs = jnp.log(numpyro.sample("shares", simplex))
-        numpyro.factor("y", 10 * jnp.log(p) - ((a * b - 2) ** 2 + (b - 5) ** 2) / 2 + 3 * logs[0] + logs[1])
+        numpyro.factor(
+            "y", 10 * jnp.log(p) - ((a * b - 2) ** 2 + (b - 5) ** 2) / 2 + 3 * logs[0] + logs[1]
+        )
 
     with jax.enable_x64(False):
         draws = nuts(model, 600, init_strategy=init_to_median)

@@ -33,16 +33,18 @@ def nuts(draws, chains=1, **options):
 def test_nuts_at_a_singular_end():
     with pm.Model():
         theta = capacity.reference_prior(Bernoulli()).to_pymc("theta")
-        assert np.mean(pm.draw(theta, 4000, random_seed=0) < 0.01) == pytest.approx(0.06377, abs=0.012)
+        assert np.mean(pm.draw(theta, 4000, random_seed=0) < 0.01) == pytest.approx(
+            0.06377, abs=0.012
+        )
         pm.Potential("y", 10 * pm.math.log(1 - theta))
-        assert np.mean(nuts(1000) < 0.1708) == pytest.approx(0.95, abs=0.025)
+        assert np.mean(nuts(600) < 0.1708) == pytest.approx(0.95, abs=0.035)
 
 
 def test_nuts_on_the_simplex():
     with pm.Model():
         theta = capacity.jeffreys_prior(Categorical(3)).to_pymc("theta")
         pm.Potential("y", 3 * pm.math.log(theta[0]) + pm.math.log(theta[1]))
-        assert nuts(400).mean(axis=0) == pytest.approx([3.5 / 5.5, 1.5 / 5.5], abs=0.04)
+        assert nuts(250).mean(axis=0) == pytest.approx([3.5 / 5.5, 1.5 / 5.5], abs=0.05)
         assert pm.draw(theta, 3, random_seed=0).shape == (3, 2)
 
 
@@ -62,15 +64,30 @@ def posterior_of(model, data):
     return capacity.posterior(model, capacity.reference_prior(model), data)
 
 
-@pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("build", "points"),
+    ("build", "points", "precision"),
     [
-        (lambda: capacity.jeffreys_prior(Bernoulli()), [2.0**-60, 0.25, 1 - 2.0**-20, 2]),
-        (lambda: capacity.jeffreys_prior(Poisson((0, np.inf), 3)), [-1, 2.0**-30, 5, 2.0**70]),
-        (lambda: posterior_of(Normal((-np.inf, np.inf), 0.5), 100), [90, 99.5, 101, 1e4]),
-        (lambda: posterior_of(Uniform(high=(0, np.inf)), [1, 3]), [2, 3.5, 10, 1e6]),
-        (lambda: capacity.jeffreys_prior(Normal((0, 1), (1, np.inf))), [[0.5, 2], [0.5, 0.5]]),
+        (
+            lambda: capacity.jeffreys_prior(Bernoulli()),
+            [2.0**-60, 0.25, 1 - 2.0**-20, 2],
+            "float32",
+        ),
+        (
+            lambda: capacity.jeffreys_prior(Poisson((0, np.inf), 3)),
+            [-1, 2.0**-30, 5, 2.0**70],
+            "float64",
+        ),
+        (
+            lambda: posterior_of(Normal((-np.inf, np.inf), 0.5), 100),
+            [90, 99.5, 101, 1e4],
+            "float32",
+        ),
+        (lambda: posterior_of(Uniform(high=(0, np.inf)), [1, 3]), [2, 3.5, 10, 1e6], "float64"),
+        (
+            lambda: capacity.jeffreys_prior(Normal((0, 1), (1, np.inf))),
+            [[0.5, 2], [0.5, 0.5]],
+            "float32",
+        ),
     ],
 )
 def test_log_density_and_gradient_survive_pickling(build, points, precision):

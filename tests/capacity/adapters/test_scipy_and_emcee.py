@@ -44,7 +44,9 @@ def test_improper_prior_has_a_density_and_no_draws():
 
 def test_several_parameters():
     law = capacity.jeffreys_prior(Categorical(3)).to_scipy()
-    assert law.logpdf([0.2, 0.3]) == pytest.approx(scipy.stats.dirichlet([0.5] * 3).logpdf([0.2, 0.3]))
+    assert law.logpdf([0.2, 0.3]) == pytest.approx(
+        scipy.stats.dirichlet([0.5] * 3).logpdf([0.2, 0.3])
+    )
     assert law.rvs(random_state=0).shape == (2,)
     assert law.rvs((50, 80), random_state=0).mean(axis=(0, 1)) == pytest.approx(1 / 3, abs=0.02)
 
@@ -54,6 +56,8 @@ def test_logpdf_goes_straight_into_emcee(vectorize):
     prior = capacity.reference_prior(Bernoulli())
     target = capacity.posterior(Bernoulli(), prior, [0] * 7 + [1] * 3)
     sampler = emcee.EnsembleSampler(16, 1, target.logpdf, vectorize=vectorize)
-    start = emcee.State(prior.sample(16)[:, None], random_state=np.random.RandomState(0).get_state())
+    start = emcee.State(
+        prior.sample(16)[:, None], random_state=np.random.RandomState(0).get_state()
+    )
     sampler.run_mcmc(start, 400)
     assert sampler.get_chain(discard=100).mean() == pytest.approx(3.5 / 11, abs=0.03)

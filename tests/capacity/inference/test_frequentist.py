@@ -19,7 +19,9 @@ def binomial_coverage(p, k):
 
 
 def genotypes():
-    return channels.from_probabilities(lambda p: [p * p, 2 * p * (1 - p), (1 - p) ** 2], {"p": (0, 1)})
+    return channels.from_probabilities(
+        lambda p: [p * p, 2 * p * (1 - p), (1 - p) ** 2], {"p": (0, 1)}
+    )
 
 
 def test_counting_with_background():
@@ -47,7 +49,9 @@ def test_counts_are_summed_exactly(p, k):
     ],
 )
 def test_invariant_priors_cover_exactly(model, k, side):
-    assert coverage(model, reference_prior(model), 3e-4, k, 0.9, side) == pytest.approx(0.9, abs=1e-7)
+    assert coverage(model, reference_prior(model), 3e-4, k, 0.9, side) == pytest.approx(
+        0.9, abs=1e-7
+    )
 
 
 def test_informative_prior_undercovers():
@@ -59,7 +63,9 @@ def test_informative_prior_undercovers():
 def test_few_outcomes_are_listed_and_many_are_sampled():
     model = genotypes()
     listed, sampled = (coverage(model, reference_prior(model), 0.3, k) for k in (40, 10**5))
-    assert (listed, listed.standard_error) == pytest.approx((binomial_coverage(0.3, 80), 0), abs=1e-9)
+    assert (listed, listed.standard_error) == pytest.approx(
+        (binomial_coverage(0.3, 80), 0), abs=1e-9
+    )
     assert sampled.standard_error == pytest.approx(0.0022, abs=2e-4)
     assert sampled == pytest.approx(0.95, abs=3 * sampled.standard_error)
 
@@ -73,7 +79,10 @@ def test_location_models_by_sampling(law, k):
 
 def test_distance_against_the_beta_law():
     t, x = np.linspace(-2, 3, 50_001), np.arange(11)[:, None]
-    cells = np.diff(stats.beta.cdf(t, x + 0.5, 10.5 - x)), np.diff(stats.norm.cdf(t, x / 10, 0.021**0.5))
+    cells = (
+        np.diff(stats.beta.cdf(t, x + 0.5, 10.5 - x)),
+        np.diff(stats.norm.cdf(t, x / 10, 0.021**0.5)),
+    )
     wanted = stats.binom.pmf(x[:, 0], 10, 0.3) @ (1 - np.minimum(*cells).sum(axis=1))
     prior = reference_prior(Bernoulli())
     assert distance_to_normal(Bernoulli(), prior, 0.3, 10) == pytest.approx(wanted, abs=1e-5)
@@ -98,7 +107,10 @@ def test_distance_falls_as_the_root_of_k_where_the_theorem_holds():
         (lambda: coverage(Bernoulli(), stats.uniform(), 1.5), "outside"),
         (lambda: coverage(Bernoulli(), stats.uniform(), 0.5, k=2.5), "k is a count"),
         (lambda: coverage(Normal((0, 1), (1, 2)), stats.uniform(), [0, 1]), "one parameter"),
-        (lambda: coverage(Poisson(POSITIVE), reference_prior(Exponential(POSITIVE)), 2), "improper"),
+        (
+            lambda: coverage(Poisson(POSITIVE), reference_prior(Exponential(POSITIVE)), 2),
+            "improper",
+        ),
         (lambda: distance_to_normal(Uniform(high=(1, 2)), stats.expon(), 1.5, 9), "Fisher"),
         (lambda: distance_to_normal(Bernoulli(), stats.uniform(), 0, 9), "Fisher"),
     ],

@@ -77,7 +77,10 @@ def test_dose_response_and_its_ed50():
 
 
 def flat(model):
-    return [jeffreys_prior(Normal(ends, 1)) for ends in zip(model.space.lower, model.space.upper, strict=True)]
+    return [
+        jeffreys_prior(Normal(ends, 1))
+        for ends in zip(model.space.lower, model.space.upper, strict=True)
+    ]
 
 
 @pytest.mark.parametrize("n", [2, 10, 10**6])
@@ -122,7 +125,9 @@ def test_simplex_with_a_singular_edge():
     result = posterior(Categorical(3), jeffreys_prior(Categorical(3)), [0, 0, 1])
     assert_law(result.marginal("p1"), stats.beta(2.5, 2))
     assert_law(result.marginal("p2"), stats.beta(1.5, 3))
-    assert result.logpdf([0.2, 0.3]) == pytest.approx(stats.dirichlet([2.5, 1.5, 0.5]).logpdf([0.2, 0.3]))
+    assert result.logpdf([0.2, 0.3]) == pytest.approx(
+        stats.dirichlet([2.5, 1.5, 0.5]).logpdf([0.2, 0.3])
+    )
     other = posterior(Categorical(3), stats.dirichlet([1, 2, 3]), [0, 0, 1])
     assert other.mean() == pytest.approx([1 / 3, 1 / 3], abs=1e-6)
 
@@ -141,14 +146,18 @@ def test_narrow_modes_far_apart():
 
 def test_support_that_many_data_make_narrow():
     model = channels.from_distribution(lambda m: stats.uniform(m - 0.5, 1), {"m": LINE})
-    x = 4321 + MANY[:10**5]
+    x = 4321 + MANY[: 10**5]
     result = posterior(model, flat(model), x)
     # The support is 2e-5 wide, and floats are 1e-12 apart there.
-    assert result.ppf(LEVELS) - (x.max() - 0.5) == pytest.approx(LEVELS * (1 - np.ptp(x)), abs=1e-10)
+    assert result.ppf(LEVELS) - (x.max() - 0.5) == pytest.approx(
+        LEVELS * (1 - np.ptp(x)), abs=1e-10
+    )
 
 
 def test_two_moving_ends():
-    model = channels.from_distribution(lambda m, w: stats.uniform(m - w / 2, w), {"m": LINE, "w": POSITIVE})
+    model = channels.from_distribution(
+        lambda m, w: stats.uniform(m - w / 2, w), {"m": LINE, "w": POSITIVE}
+    )
     x, scale_free = 50 + 3 * MANY[:30], reference_prior(Exponential(POSITIVE))
     result = posterior(model, [flat(model)[0], scale_free], x)
     widths = np.ptp(x) / stats.beta(29, 2).isf(LEVELS)
@@ -157,7 +166,10 @@ def test_two_moving_ends():
 
 @pytest.mark.parametrize("n", [4, 300])
 def test_kinks(n):
-    model, x = channels.from_distribution(lambda m: stats.laplace(m), {"m": LINE}), stats.laplace.ppf(MANY[:n])
+    model, x = (
+        channels.from_distribution(lambda m: stats.laplace(m), {"m": LINE}),
+        stats.laplace.ppf(MANY[:n]),
+    )
     theta = np.median(x) + np.linspace(-20, 20, 20_001) / np.sqrt(n)
     wanted = on_grid(theta, lambda t: -abs(x - t[:, None]).sum(axis=1))
     assert posterior(model, flat(model), x).cdf(theta) == pytest.approx(wanted, abs=1e-6)
@@ -165,7 +177,9 @@ def test_kinks(n):
 
 def decay():
     times = np.array([0.1, 0.5, 1, 2])
-    model = channels.from_mean(lambda a, r: a * np.exp(-r * times), {"a": (0, 9), "r": POSITIVE}, 0.05)
+    model = channels.from_mean(
+        lambda a, r: a * np.exp(-r * times), {"a": (0, 9), "r": POSITIVE}, 0.05
+    )
     return model, flat(model), 3 * np.exp(-times)
 
 
