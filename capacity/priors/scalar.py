@@ -21,6 +21,8 @@ from channels.space import Space
 
 # Where unresolved panels hold more of the mass than this, a pole inside the range may hold it all.
 UNRESOLVED_MASS = 1e-3
+# A tail whose exponent is this unsure would be a guess.
+ERRATIC = 0.3
 # The largest u at which θ is still a normal float.
 LAST_FLOAT = 690
 # The share of the mass that a plot leaves out at an end where the density runs off.
@@ -73,6 +75,14 @@ class ScalarPrior(Prior):
             verdicts = [
                 t.is_integrable(math.isfinite(e)) for t, e in zip(curve.tails, ends, strict=True)
             ]
+            for tail, verdict, edge in zip(
+                curve.tails, verdicts, panels.flat[[0, -1]], strict=True
+            ):
+                if verdict is None and tail.error > ERRATIC:
+                    raise ValueError(
+                        f"The density cannot be followed past {name}={curve.axis.theta(edge):.6g}: "
+                        "it oscillates, or the model has lost its digits. End the range there."
+                    )
             notes = [
                 f"Its integral {does} as {name} goes to {' or '.join(at)}."
                 for verdict, does in ((False, "diverges"), (None, "may diverge"))

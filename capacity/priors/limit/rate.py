@@ -34,7 +34,7 @@ MAX_ITERATIONS = 30
 
 
 class End(NamedTuple):
-    """An end at which the rate has a limit: the `nearest` θ that is read, its `step` and `slope`."""
+    """An end where the rate has a limit: the `nearest` θ that is read, its `step` and `slope`."""
 
     nearest: float
     step: float = 0.0
@@ -112,7 +112,10 @@ class Rate:
         longest = np.maximum(
             longest, np.where(theta < self.axis.pivot, *(end.step for end in self.ends))
         )
-        wanted, step, distance = longest / ROOM, np.empty_like(theta), np.empty_like(theta)
+        # A first step that is too short is the cheaper mistake: far-apart laws are hard to compare.
+        central = fineness * math.exp(self.axis.log_slope(np.zeros(1)).item())
+        wanted = np.minimum(longest / ROOM, np.maximum(central, 4 * FEWEST_GRAINS * grain))
+        step, distance = np.empty_like(theta), np.empty_like(theta)
         active = np.arange(len(theta))
         for _ in range(MAX_ITERATIONS):
             # A whole number of grains, so that θ ± step/2 is exact.

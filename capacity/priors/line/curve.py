@@ -1,7 +1,7 @@
 """The log density over a whole range: adaptive panels, and a tail beyond each end of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import DEGREE, NODES, TO_POWERS, Piecewise
 from capacity.priors.line.reader import Reader
-from capacity.priors.line.tails import Tail, continuation, survey
+from capacity.priors.line.survey import survey
+from capacity.priors.line.tails import Tail, continuation
 from channels.arrays import Bools, Floats
 
 # Even points that every panel must agree with, so a feature 1/1000 of the range wide is seen.
@@ -82,14 +83,22 @@ class LogCurve:
 
 def trace(read: Reader, name: str, probes: int = PROBES, tolerance: float = TOLERANCE) -> LogCurve:
     """Interpolate a log density wherever it can be computed, and continue it to both ends."""
-    axis = read.axis
-    extents = survey(read, np.clip(axis.even(PROBES)[[0, -1]], *axis.reach()), tolerance)
-    low, high = (extent.stop for extent in extents)
+    for _ in range(2):
+        axis = read.axis
+        extents, highest = survey(
+            read, np.clip(axis.even(PROBES)[[0, -1]], *axis.reach()), tolerance
+        )
+        low, high = (extent.stop for extent in extents)
+        if low < 0 < high:
+            break
+        # The density has no value at the pivot, so its mass lies far from there.
+        read = Reader(replace(axis, pivot=axis.theta(np.array([highest])).item()), read.log_density)
+    read = Reader(axis, read.log_density)
     checks = axis.even(probes)
     checks = checks[(checks > low) & (checks < high)]
     body, errors = _refine(read, name, pieces.doubling(low, high), read(checks), tolerance)
     left, right = (
-        continuation(body, axis, s, e, tolerance) for s, e in zip((-1, 1), extents, strict=True)
+        continuation(body, read, s, e, tolerance) for s, e in zip((-1, 1), extents, strict=True)
     )
     return LogCurve(axis, body, (left, right), errors)
 

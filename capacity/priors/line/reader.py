@@ -33,6 +33,13 @@ class Reader:
         values = np.asarray(self.log_density(theta.reshape(-1, 1)), dtype=np.float64)
         return self.axis.stretch(theta), values.reshape(u.shape)
 
+    def at(self, theta: float) -> float:
+        """The log density at one θ; NaN if it has none there."""
+        try:
+            return float(self.log_density(np.array([[theta]]))[0])
+        except (ValueError, ArithmeticError):
+            return np.nan
+
     def noise(self, centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
         """The log density at each centre, and its noise there: infinite where it has no value."""
         grain = np.spacing(abs(self.axis.theta(centres))) / np.exp(self.axis.log_slope(centres))

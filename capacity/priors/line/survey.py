@@ -1,0 +1,156 @@
+"""How far towards each end a density can be computed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from capacity.priors.line.reader import Reader
+from channels.arrays import EPSILON, Bools, Floats
+
+# Distances in u at which the density is tried. They avoid round numbers, where kinks are put.
+RUNGS = 0.137 + np.r_[0:4:0.5, 4:16, 16:40:2, np.geomspace(40, 1400, 14)]
+RUNGS_AT_ONCE = 8
+RUNG_RADIUS = 1e-3
+# Up to this noise a log density is used; past it, the tail fitted further in is the more accurate.
+CLEAN = 1e-9
+# Past this noise it has no useful digits.
+NOISIEST = 1e-4
+# While the log density still bends, it is used until the noise is this share of the bend.
+BENDING = 1e-4
+# A log density that has fallen or risen this far will not turn round.
+DEEPEST = 1e6
+# A density that drops to zero from within this of its peak has really ended, not underflowed.
+UNDERFLOW = 100
+# A density this close to its value at a finite end has a first-order expansion good to 1e-12.
+SETTLED = 1e-6
+# A log density whose slope changes by less between rungs is a power law from there on.
+STRAIGHT = 1e-3
+# Otherwise the last usable point is sought by this many halvings, up to this noise.
+FRONTIER_HALVINGS, FRONTIER_NOISE = 8, 1e-7
+# Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
+TAIL = 8
+
+
+class Extent(NamedTuple):
+    """Where one side's panels stop, the noise there, and whether the density is near a limit."""
+
+    stop: float
+    noise: float = 0.0
+    settled: bool = False
+
+
+def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], float]:
+    """The two extents, and the highest rung. On a bounded range they take in `core` in any case."""
+    axis, reach = read.axis, read.axis.reach()
+    walks = [_walk(read, -1, -reach[0])[:, ::-1], _walk(read, 1, reach[1])]
+    u, values, noise = np.concatenate(walks, axis=1)
+    usable = np.isfinite(noise)
+    if not usable.any():
+        return [Extent(end) for end in core], 0.0
+    sizes = 1 + np.where(usable, abs(values), 0)
+    allowed = sizes * max(CLEAN, tolerance / 10, 100 * np.quantile((noise / sizes)[usable], 0.1))
+    bends = abs(np.diff(np.diff(values) / np.diff(u)))
+    bends = np.where(u > 0, np.append([0, 0], bends), np.append(bends, [0, 0]))
+    quiet = usable & (noise <= np.fmax(allowed, BENDING * np.minimum(bends, 1)))
+    clean = np.flatnonzero(
+        quiet & ~_beyond_noise(u, quiet) & ~_beyond_noise(-u[::-1], quiet[::-1])[::-1]
+    )
+    extents = []
+    for side, end in ((-1, axis.lower), (1, axis.upper)):
+        rungs = clean[::side]
+        last = rungs[-1]
+        beyond = np.arange(len(u))[last::side][1:]
+        zero = beyond[values[beyond] == -np.inf]
+        abrupt = values[last] > values[clean].max() - UNDERFLOW and abs(u[last]) < 16
+        depth = 1 + values[clean].max() - values[last]
+        moving = abs(values[rungs] - values[last]) > SETTLED * depth + 100 * EPSILON * sizes[last]
+        calm = rungs[~np.maximum.accumulate(moving[::-1])[::-1] & (side * u[rungs] > TAIL)]
+        settled = math.isfinite(end) and len(calm) > 2
+        if len(zero) and abrupt and not usable[beyond].any() and noise[last] < CLEAN / 10:
+            stop, settled = u[zero[0]], False
+        else:
+            last = calm[0] if settled else last
+            stop = u[last]
+        least = side * core[int(side > 0)] if axis.is_bounded else side * u[rungs[0]] + 0.5
+        extents.append(Extent(side * max(side * stop, least), noise[last], settled))
+    return extents, u[clean][np.argmax(values[clean])]
+
+
+def _beyond_noise(u: Floats, quiet: Bools) -> Bools:
+    """Which rungs lie past two noisy ones far out, where only rounding can look smooth again."""
+    noisy = ~quiet & np.maximum.accumulate(quiet) & (u > TAIL - 2)
+    return np.maximum.accumulate(noisy & np.append(False, noisy[:-1]))
+
+
+def _walk(read: Reader, side: int, reach: float) -> Floats:
+    """Rows u, value and noise, outwards from the pivot until the density is lost for good."""
+    # A range of many decades may have features near an end's own scale.
+    own = abs(read.axis.limits(0)[int(side > 0)])
+    rungs = np.append(RUNGS, np.arange(max(own - 8, 41), own + 32, 2))
+    rungs = side * np.append(np.unique(rungs[rungs < reach - 0.5]), reach - 2 * RUNG_RADIUS)
+    found = np.empty((3, 0))
+    for start in range(0, len(rungs), RUNGS_AT_ONCE):
+        batch = rungs[start : start + RUNGS_AT_ONCE]
+        if (more := _attempt(read, batch, RUNG_RADIUS)) is None:
+            # Close to where a model fails it is often very slow, and a straight tail needs no more.
+            if _is_straight(found):
+                break
+            more = np.hstack([_rung(read, rung, RUNG_RADIUS) for rung in batch])
+        found = np.hstack([found, more])
+        if len(stops := np.flatnonzero(_is_last(read, side, found))):
+            return _with_frontier(read, found[:, : stops[0] + 1])
+    return found
+
+
+def _is_last(read: Reader, side: int, found: Floats) -> Bools:
+    """The rungs past which there is nothing to learn."""
+    u, values, noise = found[0], found[1], _relative_noise(found)
+    good, far = noise < NOISIEST, abs(u) > TAIL
+    sunk = values < np.maximum.accumulate(np.where(good, values, -np.inf)) - DEEPEST
+    if math.isfinite(read.axis.upper if side > 0 else read.axis.lower):
+        # Here only a fall that keeps steepening, as that of exp(−1/θ) does, is final.
+        steps = np.diff(values, prepend=[np.nan, np.nan])
+        sunk &= far & (steps[1:] < 1.5 * np.minimum(steps[:-1], -DEEPEST / 10))
+    soared = far & (values > np.fmax(values[0], 0) + DEEPEST)
+    # What looks smooth again beyond a stretch of noise is an artefact of rounding.
+    lost = np.convolve(~good, np.ones(3))[: len(good)] == 3
+    lost[1:] |= ~good[1:] & good[:-1] & (noise[:-1] > 10 * max(CLEAN, 100 * noise.min()))
+    lost &= np.maximum.accumulate(good) & (far | (not read.axis.is_bounded))
+    return lost | good & (sunk | soared)
+
+
+def _with_frontier(read: Reader, found: Floats) -> Floats:
+    """Add rungs up to where the noise begins, if the density still bends or rises there."""
+    quiet = np.flatnonzero(_relative_noise(found) < FRONTIER_NOISE)
+    count = quiet[-1] + 1 if len(quiet) else 0
+    if not 0 < count < found.shape[1] or _is_straight(found[:, :count]):
+        return found
+    for _ in range(FRONTIER_HALVINGS):
+        ends = found[0, count - 1 : count + 1]
+        middle = _rung(read, ends.mean(), min(RUNG_RADIUS, np.ptp(ends) / 100))
+        found = np.hstack([found[:, :count], middle, found[:, count:]])
+        count += int(_relative_noise(middle).item() < FRONTIER_NOISE)
+    return found
+
+
+def _relative_noise(found: Floats) -> Floats:
+    return found[2] / (1 + np.nan_to_num(abs(found[1]), posinf=0))
+
+
+def _is_straight(found: Floats) -> bool:
+    slopes = np.diff(found[1, -3:]) / np.diff(found[0, -3:])
+    return len(slopes) == 2 and bool(abs(slopes[1] - slopes[0]) < STRAIGHT)
+
+
+def _attempt(read: Reader, rungs: Floats, radius: float) -> Floats | None:
+    """The rungs with their values and noise; None if the model fails, as it may at 1e-200."""
+    try:
+        return np.array([rungs, *read.noise(rungs, np.full(len(rungs), radius))])
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _rung(read: Reader, u: float, radius: float) -> Floats:
+    found = _attempt(read, np.array([u]), radius)
+    return np.array([[u], [np.nan], [np.inf]]) if found is None else found
