@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.limit import datasets, edges
-from capacity.priors.limit.function import posterior_width
+from capacity.priors.limit import cutoffs, edges
 from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, log_gain
 from capacity.priors.limit.rate import FINENESS, Rate
 from capacity.priors.limit.table import Table
@@ -22,10 +21,6 @@ SHAPE_KNOTS = np.array([-9.0, -4.1, -1.6, 0.1, 1.8, 4.3, 9.0])
 SHAPE_TOLERANCE, MOST_KNOTS = 3e-4, 50
 # Values that differ by no more than the method's own error, as a location family's do, are equal.
 ONE_SHAPE = 1.5e-3
-# Where whole data sets must be drawn, they have this many observations.
-DRAWN = 256
-# They are clear of the boundary layer this many posterior widths from an end.
-CLEAR = 4
 
 
 def limit_prior(model: Model, seed: int) -> ScalarPrior:
@@ -58,19 +53,21 @@ def _shape(rate: Rate, seed: int) -> Table | None:
         return None
     has_edges = edges.has_edges(model, points[0])
     # So too has the posterior one shape where the data bound θ from one side only.
-    steps = zip(points, rate.step(points)[0], strict=True)
-    if has_edges and all(len(edges.moving_sides(model, *each)) == 1 for each in steps):
+    if has_edges:
+        steps = zip(points, rate.step(points)[0], strict=True)
+        if all(len(edges.moving_sides(model, *each)) == 1 for each in steps):
+            return None
+    elif cutoffs.is_one_sided(model, points, seed):
         return None
 
     def batches(theta: float) -> Floats:
+        width, distance = map(np.ndarray.item, rate.step(np.array([theta])))
         if has_edges:
-            width, distance = map(np.ndarray.item, rate.step(np.array([theta])))
             data = edges.arrivals(model, theta, 1 / distance, width, seed)
+        elif (found := cutoffs.datasets(model, theta, width, rate.exponent, seed)) is not None:
+            data = found
         else:
-            width = posterior_width(model, theta, DRAWN)
-            if not model.space.contains(theta + CLEAR * np.array([[-width], [width]])).all():
-                return np.full(BATCHES, np.nan)
-            data = datasets.drawn(model, theta, DRAWN, seed)
+            return np.full(BATCHES, np.nan)
         step = JUMPY_STEP / rate.exponent
         return log_gain(model.space, theta, width, data, _flat, step) + np.log(width)
 

@@ -28,16 +28,22 @@ SETTLED = 1e-6
 STRAIGHT = 1e-3
 # Otherwise the last usable point is sought by this many halvings, up to this noise.
 FRONTIER_HALVINGS, FRONTIER_NOISE = 8, 1e-7
+# Rungs this close to a line are on it.
+EXACT = 1e-13
 # Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
 TAIL = 8
 
 
 class Extent(NamedTuple):
-    """Where one side's panels stop, the noise there, and whether the density is near a limit."""
+    """Where one side's panels stop, and the noise there.
+
+    From there the density may be `settled`, near a finite limit, or a power law of known `slope`.
+    """
 
     stop: float
     noise: float = 0.0
     settled: bool = False
+    slope: float | None = None
 
 
 def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], float]:
@@ -67,14 +73,31 @@ def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], 
         moving = abs(values[rungs] - values[last]) > SETTLED * depth + 100 * EPSILON * sizes[last]
         calm = rungs[~np.maximum.accumulate(moving[::-1])[::-1] & (side * u[rungs] > TAIL)]
         settled = math.isfinite(end) and len(calm) > 2
+        slope = None
         if len(zero) and abrupt and not usable[beyond].any() and noise[last] < CLEAN / 10:
             stop, settled = u[zero[0]], False
+        elif settled:
+            last, stop = calm[0], u[calm[0]]
         else:
-            last = calm[0] if settled else last
+            far = rungs[side * u[rungs] > TAIL]
+            if len(straight := far[_on_one_line(u[far], values[far], noise[far]) :]) > 3:
+                slope = side * (values[last] - values[straight[0]]) / (u[last] - u[straight[0]])
+                last = straight[0]
             stop = u[last]
         least = side * core[int(side > 0)] if axis.is_bounded else side * u[rungs[0]] + 0.5
-        extents.append(Extent(side * max(side * stop, least), noise[last], settled))
+        extents.append(Extent(side * max(side * stop, least), noise[last], settled, slope))
     return extents, u[clean][np.argmax(values[clean])]
+
+
+def _on_one_line(u: Floats, values: Floats, noise: Floats) -> int:
+    """The first rung from which all lie on one line. Panels need not go where models are slow."""
+    for first in range(len(u) - 1):
+        shares = (u - u[first]) / (u[-1] - u[first])
+        line = values[first] + (values[-1] - values[first]) * shares
+        allowed = EXACT * (1 + abs(values)) + 2 * (noise + noise[first] + noise[-1] * shares)
+        if (abs(values - line) <= allowed)[first:].all():
+            return first
+    return len(u)
 
 
 def _beyond_noise(u: Floats, quiet: Bools) -> Bools:

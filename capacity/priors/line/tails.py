@@ -15,7 +15,7 @@ STEEPEST = 10
 # A log density whose slope is under this may be slowly nearing a limit.
 SLOW = 0.2
 # This far below its peak, in nats, a falling density is taken to go on falling.
-FAR_DOWN = 6
+FAR_DOWN = 3
 # Exponents are not told apart more finely than this.
 EXPONENT_RESOLUTION = 1e-7
 
@@ -59,6 +59,8 @@ def continuation(
         return Tail(-math.inf, secant=-math.inf)
     if extent.settled:
         return _approach(rows[-1, 1:], widest)
+    if extent.slope is not None:
+        return Tail(float(extent.slope), error=extent.noise + tolerance, secant=float(extent.slope))
     noise = max(extent.noise, 16 * EPSILON * (1 + abs(rows[0]).max()))
     # The shortest step at which the curvature stands well clear of the noise is the most local.
     clear = ~(abs(np.diff(rows, 2)[:, 1]) < 100 * math.sqrt(noise))
