@@ -126,7 +126,7 @@ class Prior(ABC):
             state = "may be improper" if self.proper is None else "is improper"
             raise ValueError(
                 f"{call} needs a proper prior, and this one {state} on {self.space}. "
-                f"{' '.join(self.notes)} Bound the range, or use logpdf, which needs no normalizer."
+                f"{' '.join(self.notes)} Narrow the range, or use logpdf, which needs no integral."
             )
 
     def _needs_one_parameter(self, call: str) -> ValueError:

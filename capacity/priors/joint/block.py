@@ -18,6 +18,8 @@ from channels.space import Space
 
 # The most evaluations that are spent on a normalizer, by `Nest.cost`.
 AFFORDABLE = 400_000
+# Rays along which a density of many parameters is followed to the boundary.
+RAYS = 128
 # An integral that moves by more than this between two sizes of box has not converged.
 CONVERGED = 1e-3
 # The shares of the weight from divergent integrals at which a density is improper, or proper.
@@ -48,7 +50,7 @@ class Block:
         if integral is None and box.dimension in ACCURACY:
             integral = integrate(box, Nest.of(box, partial(_column, function), [0], {}))
         if integral is None:
-            integral = Integral(_is_bounded(box, function) or None)
+            integral = Integral(_has_light_corners(box, function) or None)
         return cls(box, function, integral)
 
     @property
@@ -131,19 +133,21 @@ def _along_axes(box: Space, function: LogDensity) -> Integral | None:
     return None
 
 
-def _is_bounded(box: Space, function: LogDensity) -> bool:
-    """Whether the box is bounded, and the density stays finite towards its faces and corners."""
+def _has_light_corners(box: Space, function: LogDensity) -> bool:
+    """Whether the box is bounded, and the mass dies away along rays to its faces and corners."""
     if not np.isfinite(box.upper - box.lower).all():
         return False
-    lines, base = axes(box), to_stretched(axes(box), probes(box, 32))
-    random = np.random.default_rng(0)
-    pushes = random.choice([-1, 1], base.shape) * (
-        random.random(base.shape) < random.random((32, 1))
-    )
-    near, nearer = (function(from_stretched(lines, base + far * pushes)[0]) for far in (12, 18))
+    lines, random = axes(box), np.random.default_rng(0)
+    base = to_stretched(lines, probes(box, RAYS))
+    moving = random.random(base.shape) < random.random((RAYS, 1))
+    moving[np.arange(RAYS), np.arange(RAYS) % box.dimension] = True
+    speeds = moving * random.choice([-1, 1], base.shape) * random.choice([0.5, 1, 1], base.shape)
+    starts = np.where(speeds < 0, *np.array([line.limits(0) for line in lines]).T) * moving + base
+    reach = np.array([line.reach() for line in lines]).T
+    stages = (from_stretched(lines, np.clip(starts + far * speeds, *reach)) for far in (0, 12, 18))
+    central, near, nearer = (function(points) + log_slopes for points, log_slopes in stages)
     # A density that is already negligible there may well be rounding noise.
-    central = np.nanmax(function(from_stretched(lines, base)[0]))
-    return not (nearer > np.maximum(near + 0.1, central)).any()
+    return not (nearer > np.maximum(near - 0.3, np.nanmax(central) - 15)).any()
 
 
 def _column(function: LogDensity, points: Floats) -> Floats:

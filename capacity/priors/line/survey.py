@@ -28,8 +28,8 @@ SETTLED = 1e-6
 STRAIGHT = 1e-3
 # Otherwise the last usable point is sought by this many halvings, up to this noise.
 FRONTIER_HALVINGS, FRONTIER_NOISE = 8, 1e-7
-# Rungs this close to a line are on it.
-EXACT = 1e-13
+# Rungs this close to a line are on it. Further out, a model may stray by this much and return.
+EXACT, GLITCH = 1e-13, 1e-5
 # Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
 TAIL = 8
 
@@ -62,6 +62,8 @@ def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], 
     clean = np.flatnonzero(
         quiet & ~_beyond_noise(u, quiet) & ~_beyond_noise(-u[::-1], quiet[::-1])[::-1]
     )
+    if not len(clean):
+        return [Extent(end) for end in core], 0.0
     extents = []
     for side, end in ((-1, axis.lower), (1, axis.upper)):
         rungs = clean[::side]
@@ -95,7 +97,8 @@ def _on_one_line(u: Floats, values: Floats, noise: Floats) -> int:
         shares = (u - u[first]) / (u[-1] - u[first])
         line = values[first] + (values[-1] - values[first]) * shares
         allowed = EXACT * (1 + abs(values)) + 2 * (noise + noise[first] + noise[-1] * shares)
-        if (abs(values - line) <= allowed)[first:].all():
+        misses = abs(values - line)[first:]
+        if (misses <= allowed[first:])[:4].all() and misses.max() < GLITCH:
             return first
     return len(u)
 
