@@ -10,6 +10,7 @@ from capacity.finite import one_blas_thread
 from capacity.information.mixture import Mixture
 from capacity.regions import region_information, region_redundancy
 from capacity.results.atoms import AtomicPrior
+from capacity.results.estimate import with_errors
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
 from channels.arrays import repeats, scalar_or_array
@@ -22,20 +23,6 @@ from channels.user.base import require_model
 # A discrete distribution is listed between these quantiles, if that is at most so many values.
 TAIL = 1e-15
 MOST_ATOMS = 10**6
-
-
-class Estimate(float):
-    """A sampled value, with its `standard_error`."""
-
-    standard_error: float
-
-    def __new__(cls, value: float, standard_error: float = 0.0) -> "Estimate":
-        result = super().__new__(cls, value)
-        result.standard_error = float(standard_error)
-        return result
-
-    def __repr__(self) -> str:
-        return f"{float(self):.6g} ± {self.standard_error:.2g}"
 
 
 def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -> float:
@@ -55,14 +42,14 @@ def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -
             return Mixture.of(model, prior, k, np.empty(0)).information()
         if model.space.dimension <= MOST_SURVEYED:
             return region_information(model, prior, k)
-    return Estimate(*sampled_information(model, prior, k, seed))
+    return with_errors(*np.array(sampled_information(model, prior, k, seed)))
 
 
 def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: int = 0) -> Any:
     """KL(p(Tᵏ | θ) ‖ m) in nats: what coding with the prior's mixture m costs if θ is true.
 
     Its mean under the prior is the mutual information, and its maximum is at least the capacity.
-    Where the channel must be sampled, the value at a single θ has a `standard_error`.
+    Where the channel must be sampled, the result has a `standard_error`.
     """
     prior, k = prior_for(require_model(model), prior), repeats(k)
     points, shape = model.space.points(theta)
@@ -73,7 +60,7 @@ def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: 
         if model.space.dimension <= MOST_SURVEYED:
             return scalar_or_array(region_redundancy(model, prior, points, k), shape)
     values, errors = sampled_redundancy(model, prior, points, k, seed)
-    return values.reshape(shape) if shape else Estimate(values[0], errors[0])
+    return with_errors(values.reshape(shape), errors.reshape(shape))
 
 
 def prior_for(model: Model, prior: Any) -> Any:

@@ -17,13 +17,15 @@ MOST_LABELS = 30
 BINS = 60
 
 
-def plot_solution(solution: "Solution", ax: Axes | None) -> Axes:
+def plot_solution(solution: "Solution", ax: Axes | None, view: str) -> Axes:
     """Stems at the atoms; where those are not determined, the mass in bins instead."""
     prior, model = solution.prior, solution.model
     if prior.atoms.ndim > 1:
         from capacity.plots.atoms import plot_atoms
 
-        return plot_atoms(solution, ax)
+        return plot_atoms(solution, ax, view)
+    if view != "parameters":
+        raise ValueError(f"view={view!r} is for several parameters. Leave it out.")
     ax = axes(ax)
     title = f"{solution.capacity:.6g} nats ({solution.bits:.6g} bits)"
     if model is None or model.finite_inputs:

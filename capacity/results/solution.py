@@ -77,11 +77,14 @@ class Solution:
     def gap(self) -> float:
         return self.upper - self.lower
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the prior's atoms, and return the axes."""
+    def plot(self, ax: "Axes | None" = None, view: str = "parameters") -> "Axes":
+        """Draw the prior's atoms, and return the axes.
+
+        For a `from_mean` model in several parameters, `view="predictions"` draws them there.
+        """
         from capacity.plots.solution import plot_solution
 
-        return plot_solution(self, ax)
+        return plot_solution(self, ax, view)
 
     def __repr__(self) -> str:
         subject = "a matrix" if self.model is None else f"{self.model!r} at k={self.k}"

@@ -114,7 +114,7 @@ class Columns:
         if model.space.dimension > 1:
             require_tabulated(solution)
             identifiable = find_region(model, solution.k).identifiable
-        elif solution.route == "exact":
+        elif model.reduction() and solution.route == "exact":
             identifiable = find_route(model, solution.k).chart.one_to_one
         else:
             identifiable = not folds(model)

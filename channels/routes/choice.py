@@ -1,5 +1,6 @@
 """Choosing the route from a one-parameter model to the channel of its k observations."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,11 +13,13 @@ from channels.calculus.probes import once_per_model
 from channels.families import Family
 from channels.families.law import EndLaw, Law
 from channels.model import Model, Reduction
+from channels.regions.choice import whitened
 from channels.routes.channel import Channel, InfiniteCapacity, NoRoute
 from channels.routes.chart import Chart, Clipped, Image
 from channels.routes.exact import ExactChannel
 from channels.routes.extreme import ExtremeChannel
 from channels.routes.grid import hellinger_grid, trace
+from channels.routes.means import MeansChannel
 from channels.routes.quadrature import Panels
 from channels.routes.tabulated import CutChannel, RowsChannel, TallyChannel
 from channels.routes.types import sources_of
@@ -24,7 +27,7 @@ from channels.space import Space
 
 # Arc length still gained between the last two probes before an end, past which it has no limit.
 UNSETTLED = 1e-6
-# Arc length gained over a few floats of θ, past which only rounding keeps the law from degenerating.
+# Arc length gained over a few floats of θ, past which only rounding keeps the law proper.
 SINGULAR = 0.1
 
 
@@ -74,12 +77,15 @@ def tabulated_route(model: Model, k: int, points: tuple[float, ...], space: Spac
     regular = irregularity(model) is None
     single = np.union1d(hellinger_grid(model, 1, points, space=space), points)
     single = single[np.isfinite(single)]
-    sources = sources_of(model, k, single[:, None], regular)
+    means = whitened(model)
+    sources = [] if means else sources_of(model, k, single[:, None], regular)
     grid = np.union1d(
         hellinger_grid(model, k, points, space=space), single[np.isin(single, points)]
     )
     path = trace(model, points, space.lower[0], space.upper[0])
     chart = Clipped(space, grid[0], grid[-1])
+    if means:
+        return Route(MeansChannel(lambda at: math.sqrt(k) * means(at), grid, path), chart)
     cut = [s.alphabet for s in sources if isinstance(s.alphabet, Panels) and s.alphabet.moving]
     if not cut:
         return Route(TallyChannel(sources, grid, path.theta, regular), chart)

@@ -10,47 +10,30 @@ from channels.arrays import EPSILON, Floats
 from channels.forms import Dense
 from channels.routes.channel import Channel, Curve, NoRoute, subdivide
 from channels.routes.quadrature import ORDER, Panels
+from channels.routes.table import LOG_RATIO, TableChannel, normalized
 from channels.routes.types import BLOCK, COARSE, FINE, MOST_ENTRIES, Source, Tally, probabilities
 
-# Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
-LOG_RATIO = 20.0
-# A row that misses more than this is a law that the outcome nodes never saw.
-UNSEEN = 1e-3
-# Entries that the search for each outcome's most likely θ may look at.
-SEARCHED = 1e8
 MOST_ORDER = 40
 # A law that a spline through the grid foretells to this, in standard deviations, holds no surprise.
 FORETOLD = 1e-10
-
-
-def normalized(rows: Floats, theta: Floats) -> Dense:
-    sums = rows.sum(axis=1, keepdims=True)
-    if not np.abs(sums - 1).max() < UNSEEN:
-        worst = np.argmax(np.nan_to_num(np.abs(sums - 1), nan=1))
-        raise ValueError(
-            f"At θ={theta[worst]:.10g} the outcomes' probabilities sum to {sums[worst, 0]:.6g}. If "
-            "the model changes quickly there, pass values of θ around it as points=."
-        )
-    rows /= sums
-    return Dense(rows)
 
 
 def finer(order: int) -> int:
     return order + order // 2
 
 
-class TallyChannel(Channel):
+class TallyChannel(TableChannel):
     """Outcomes are the types of k observations, over fixed letters."""
 
     def __init__(
         self, sources: list[Source], grid: Floats, probes: Floats, regular: bool, order: int = ORDER
     ) -> None:
-        self.grid, self.scanned, self.regular = grid, probes, regular
+        self.scanned, self.regular = probes, regular
         continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
         self.route = "quadrature" if continuous else "types"
         growth = (order / ORDER) ** sum(source.repeats for source in continuous)
         self.tally = Tally.of(sources, grid[:, None], order, room=min(growth, 4))
-        self.most_inputs = int(8 * MOST_ENTRIES / len(self.tally.log_sequences))
+        super().__init__(grid, len(self.tally.log_sequences))
         # A log probability is a sum of k terms, and loses an ulp of that.
         noise = EPSILON * sum(source.repeats for source in sources)
         self.rounding += 4 * noise
@@ -62,7 +45,7 @@ class TallyChannel(Channel):
     def probes(self) -> Floats:  # type: ignore[override]
         """Of the scanned points, those where the grid alone does not foretell the law."""
         knots, sources, order = subdivide(self.grid, 2), self.tally.sources, self.tally.order
-        if len(self.scanned) * len(self.tally.log_sequences) < BLOCK or not self.regular:
+        if len(self.scanned) * self.size < BLOCK or not self.regular:
             return self.scanned
         surprise = np.zeros(len(self.scanned))
         for source in sources:
@@ -73,8 +56,8 @@ class TallyChannel(Channel):
             surprise += math.sqrt(source.repeats) * np.abs(foretold - true).sum(axis=1)
         return self.scanned[~(surprise < FORETOLD)]
 
-    def at(self, theta: Floats) -> Dense:
-        return normalized(probabilities(self.tally.log_rows(theta[:, None])), theta)
+    def log_rows(self, theta: Floats) -> Floats:
+        return self.tally.log_rows(theta[:, None])
 
     def outcomes(self, theta: Floats) -> Floats:
         """For one observation its value, and otherwise how often each letter occurred."""
@@ -83,31 +66,7 @@ class TallyChannel(Channel):
             if isinstance(alphabet, Panels):
                 alphabet = alphabet.letters(theta[:, None], self.tally.order)
             return alphabet.values[self.tally.counts[0].argmax(axis=1)]
-        return np.arange(len(self.tally.log_sequences), dtype=np.float64)
-
-    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
-        blocks = self.tally.blocks
-        mixture = sum(
-            self.at(a).mix(w) for a, w in zip(blocks(atoms), blocks(weights), strict=True)
-        )
-
-        def curve(theta: Floats) -> Floats:
-            values = np.concatenate([[], *(self.at(t).divergence(mixture) for t in blocks(theta))])
-            for index in np.flatnonzero(np.isinf(values)):
-                values[index] = self._in_logarithms(theta[index : index + 1], atoms, weights)
-            return values
-
-        return curve
-
-    def _in_logarithms(self, theta: Floats, atoms: Floats, weights: Floats) -> float:
-        """One row's divergence from a mixture that is too small for floats, or truly zero."""
-        log_mixture = np.full(len(self.tally.log_sequences), -np.inf)
-        for block, mass in zip(self.tally.blocks(atoms), self.tally.blocks(weights), strict=True):
-            logs = self.tally.log_rows(block[:, None]) + np.log(mass)[:, None]
-            log_mixture = np.logaddexp(log_mixture, np.logaddexp.reduce(logs, axis=0))
-        (own,) = self.tally.log_rows(theta[:, None])
-        value = float(probabilities(own.copy()) @ (own - log_mixture))
-        return value if value < 1e50 else math.inf
+        return np.arange(self.size, dtype=np.float64)
 
     def refined(self) -> "TallyChannel | None":
         if self.route == "types":
@@ -115,34 +74,14 @@ class TallyChannel(Channel):
         order = finer(self.tally.order)
         return TallyChannel(self.tally.sources, self.grid, self.scanned, self.regular, order)
 
-    def shtarkov(self) -> float:
-        """Each outcome's greatest probability, from a parabola through its best three θ."""
-        size = len(self.tally.log_sequences)
-        theta = subdivide(self.grid, int(np.clip(SEARCHED / size / len(self.grid), 3, 64)))
-        best, rows = np.full(size, -np.inf), BLOCK // size + 1
-        for top in range(0, len(theta) - 2, rows):
-            block = theta[top : top + rows + 2]
-            logs = self.tally.log_rows(block[:, None])
-            index = np.clip(logs.argmax(axis=0), 1, len(block) - 2) + np.array([[-1], [0], [1]])
-            x, y = block[index] - block[index[1]], np.take_along_axis(logs, index, axis=0)
-            with np.errstate(all="ignore"):
-                slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
-                bend = (slopes[1] - slopes[0]) / (x[2] - x[0])
-                slope = slopes[1] - bend * x[2]
-                step = np.clip(-slope / (2 * bend), x[0], x[2])
-                # Across a fall of several nats the log probability is no parabola.
-                smooth = (bend < 0) & (np.ptp(y, axis=0) < 1)
-                peak = np.where(smooth, y[1] + step * (slope + bend * step), -np.inf)
-            best = np.maximum.reduce([best, logs.max(axis=0), peak])
-        return float(np.logaddexp.reduce(best))
-
 
 class RowsChannel(TallyChannel):
     """The same for a model whose only parameter values are those of the grid."""
 
     def shtarkov(self) -> float:
-        blocks = self.tally.blocks(self.grid[:, None])
-        best = np.max([self.tally.log_rows(block).max(axis=0) for block in blocks], axis=0)
+        best = np.max(
+            [self.log_rows(block).max(axis=0) for block in self.blocks(self.grid)], axis=0
+        )
         return float(np.logaddexp.reduce(best))
 
 

@@ -16,6 +16,7 @@ from channels import (
     from_distribution,
     from_log_prob,
     from_matrix,
+    from_mean,
     from_probabilities,
     reparameterize,
 )
@@ -105,6 +106,24 @@ def test_quadrature_agrees_with_the_exact_route(k):
     assert best.route == "quadrature"
     assert best.gap <= 1e-9
     assert holds(best, solve(Normal((-3, 3), 1), k).capacity)
+
+
+def test_a_curve_of_predictions_is_exact_at_any_k():
+    def predictions(rate):
+        return np.exp(-rate * np.array([0.5, 2]))
+
+    model = from_mean(predictions, {"rate": (0, np.inf)}, noise=0.3)
+    best, x = solve(model, 9), np.arange(-1, 2, 0.02)
+
+    def rows(rate):
+        first, second = np.moveaxis(
+            st.norm.pdf(x, predictions(rate[:, None])[..., None], 0.1), 1, 0
+        )
+        return (first[:, :, None] * second[:, None]).reshape(len(rate), -1)
+
+    assert (best.route, best.prior.atoms[-1]) == ("exact", np.inf)
+    assert best.gap <= 1e-9
+    check(best, rows, np.geomspace(1e-3, 30, 150))
 
 
 def test_heavy_tails():
