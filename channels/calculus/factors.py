@@ -13,6 +13,7 @@ from channels.arrays import Bools, Floats, Ints
 from channels.calculus.differences import differentiate
 from channels.calculus.limits import CLEAN, USABLE, Approach, approach, distance_to_end, ladder
 from channels.calculus.probes import extent, once_per_model
+from channels.calculus.stencils import columns_of
 from channels.model import Model, WeightedScores
 
 # Scores held at once: enough to hide Python's overhead, few enough to stay in the cache.
@@ -67,10 +68,10 @@ def log_root_det_fisher_and_gradient(model: Model, points: Floats) -> tuple[Floa
     origins = points[slow]
     scales = extent(model.space, origins)
 
-    def heights(moved: Floats, rows: Ints) -> Floats:
+    def heights(moved: Floats, rows: Ints, columns: Ints | None) -> Floats:
         # A second value with a known slope says what counts as small where the prior is flat.
         yardstick = ((moved - origins[rows]) / scales[rows]).sum(axis=1)
-        return np.stack([log_root_det_fisher(model, moved), yardstick], axis=1)
+        return columns_of(np.stack([log_root_det_fisher(model, moved), yardstick], axis=1), columns)
 
     values[slow] = log_root_det_fisher(model, origins)
     gradients[slow] = differentiate(heights, origins, model.space, range(d), tolerance=GRADIENT)[
@@ -183,51 +184,51 @@ def _is_plain(model: Model, points: Floats) -> Bools:
     return plain
 
 
+@np.errstate(all="ignore")
 def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Floats]:
     """A reading of the factor at each point, as a limit where the formulas fail."""
     space, d = model.space, points.shape[1]
-    with np.errstate(all="ignore"):
-        width = read(np.eye(d)[None], np.zeros((1, d)))[0].shape[1]
-        logs, signs = np.full((2, len(points), width), np.nan)
-        finite = np.isfinite(points).all(axis=1)
-        if finite.any():
-            logs[finite], signs[finite] = _direct(model, read, points[finite])
+    width = read(np.eye(d)[None], np.zeros((1, d)))[0].shape[1]
+    logs, signs = np.full((2, len(points), width), np.nan)
+    on_end = ((points == space.lower) | (points == space.upper)).any(axis=1)
+    if space.simplex:
+        on_end |= points.sum(axis=1) >= 1
 
-        def replace(rows: Ints, fit: Approach, distance: Floats | float) -> None:
-            value, failed = fit.at(distance), np.isnan(logs[rows])
-            doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
-            confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED)
-            beyond = failed & (distance < fit.unit) & (fit.error < USABLE)
-            beyond |= failed & (distance == 0) & on_end[rows, None]
-            taken = beyond | doubtful & ~confirmed
-            logs[rows] = np.where(taken, value, logs[rows])
-            signs[rows] = np.where(taken, fit.sign, signs[rows])
+    def compute(rows: Bools, **options: bool) -> None:
+        if (rows := rows & np.isfinite(points.sum(axis=1))).any():
+            logs[rows], signs[rows] = _direct(model, read, points[rows], **options)
 
-        on_end = ((points == space.lower) | (points == space.upper)).any(axis=1)
-        if space.simplex:
-            on_end |= points.sum(axis=1) >= 1
-        if d == 1:
-            for end in (space.lower[0], space.upper[0]):
-                distance, reach = distance_to_end(space, points, end)
-                # Far along an infinite range a ladder is dear, and only mends what has failed.
-                suspect = np.isfinite(end) | np.isnan(logs).any(axis=1, keepdims=True)
-                near = np.flatnonzero((distance <= NEAR_END * reach) & suspect)
-                if len(near) and (fit := _end(model, read, end)) is not None:
-                    replace(near, fit, distance[near])
-        wanting = np.isnan(logs).any(axis=1)
-        wanting[on_end] = d > 1 and ~_is_plain(model, points[on_end])
-        pending = np.flatnonzero(wanting)
-        if len(pending):
-            # Where the formulas fail all around, a probability has rounded to 0 or 1 for good.
-            beside = ladder(space, points[pending], np.array([BESIDE]))[0][:, 0]
-            pending = pending[~np.isnan(_direct(model, read, beside)[0]).any(axis=1)]
-        size = max(1, BLOCK // (256 * width))
-        for start in range(0, len(pending), size):
-            rows = pending[start : start + size]
-            replace(rows, approach(partial(_direct, model, read), space, points[rows]), 0.0)
-        saturated = np.isnan(logs).any(axis=1) & finite
-        if saturated.any():
-            logs[saturated], signs[saturated] = _direct(
-                model, read, points[saturated], drop_undefined=True
-            )
+    def replace(rows: Ints, fit: Approach, distance: Floats | float) -> None:
+        value, failed = fit.at(distance), np.isnan(logs[rows])
+        doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
+        confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED)
+        beyond = failed & (distance < fit.unit) & (fit.error < USABLE)
+        beyond |= failed & (distance == 0) & on_end[rows, None]
+        taken = beyond | doubtful & ~confirmed
+        logs[rows] = np.where(taken, value, logs[rows])
+        signs[rows] = np.where(taken, fit.sign, signs[rows])
+
+    wanted, near_ends = np.ones(len(points), dtype=bool), []
+    for end in (space.lower[0], space.upper[0]) if d == 1 else ():
+        distance, unit = distance_to_end(space, points, end)
+        near = np.flatnonzero(distance <= NEAR_END * unit)
+        if len(near) and (fit := _end(model, read, end)) is not None:
+            near_ends.append((near, fit, distance[near]))
+            # A formula is slowest where it has broken down, so it is not asked there.
+            wanted &= on_end | ~((distance < fit.lost_below) & (fit.error < USABLE))[:, 0]
+    compute(wanted)
+    for near_end in near_ends:
+        replace(*near_end)
+
+    wanted = np.isnan(logs.min(axis=1))
+    wanted[on_end] = d > 1 and ~_is_plain(model, points[on_end])
+    if len(pending := np.flatnonzero(wanted)):
+        # Where the formulas fail all around, a probability has rounded to 0 or 1 for good.
+        beside = ladder(space, points[pending], np.array([BESIDE]))[0][:, 0]
+        pending = pending[~np.isnan(_direct(model, read, beside)[0]).any(axis=1)]
+    size = max(1, BLOCK // (256 * width))
+    for start in range(0, len(pending), size):
+        rows = pending[start : start + size]
+        replace(rows, approach(partial(_direct, model, read), space, points[rows]), 0.0)
+    compute(np.isnan(logs.min(axis=1)), drop_undefined=True)
     return logs, signs

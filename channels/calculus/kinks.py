@@ -12,6 +12,8 @@ ROUNDS = 17
 SHORTER, SHRINKS = 16, 64
 # That test is made this much closer than the panel's width, to tell a cusp from its flanks.
 CLOSE = 256
+# Kinks that were found follow a line to this share, if they follow one.
+AFFINE = 1e-13
 
 
 def find_kinks(integrand: Integrand, owner: Ints, count: int, nodes: Floats) -> Floats:
@@ -42,3 +44,19 @@ def find_kinks(integrand: Integrand, owner: Ints, count: int, nodes: Floats) -> 
     owner, place, width = owner[order], place[order], width[order]
     new = (np.diff(owner, prepend=-1) > 0) | (np.diff(place, prepend=-np.inf) > width / 4)
     return pack(owner[new], count, place[new], np.nan)
+
+
+def affine_map(points: Floats, kinks: Floats) -> Floats | None:
+    """Coefficients (1 + d, b) that give the kinks from the points, if there are any."""
+    offsets = points - points[0]
+    slopes, _, rank, _ = np.linalg.lstsq(offsets, kinks - kinks[0])
+    if rank and len(points) < rank + 3:
+        return None
+    size = np.abs(kinks).max() + np.abs(points @ slopes).max()
+    # A cusp must be hit exactly, which round coefficients do.
+    for digits in (6, 15):
+        rounded = np.round(slopes, digits)
+        intercepts = np.round(np.median(kinks - points @ rounded, axis=0), digits)
+        if np.abs(intercepts + points @ rounded - kinks).max() <= AFFINE * size:
+            return np.vstack([intercepts, rounded])
+    return None

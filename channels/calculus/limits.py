@@ -93,7 +93,13 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
         chosen = real & going[:, None] & (np.arange(RUNGS) // FLIGHT == start // FLIGHT)
         if start and not chosen.any():
             break
-        found = quantity(rungs[chosen] if chosen.any() else rungs[0, :1])
+        try:
+            found = quantity(rungs[chosen] if chosen.any() else rungs[0, :1])
+        except ValueError:
+            # Nobody asked for these rungs, so a model's refusal only ends the ladder.
+            if not start:
+                raise
+            break
         if not start:
             logs, signs = np.full((2, *real.shape, found[0].shape[1]), np.nan)
         logs[chosen], signs[chosen] = found

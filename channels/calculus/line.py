@@ -96,12 +96,16 @@ def find_peaks(
         on_top = (logs > top[:, None] - 1).sum(axis=1)
         empty = top == -np.inf
         middle[at] = np.where(empty, 0, y[np.arange(len(at)), best])
-        outside = ((best == 0) | (best == NODES - 1)) & (on_top < NODES) & ~empty
+        # From far away a heavy tail is nearly level, and only its slope points to the peak.
+        sloping = np.where(radius[at] < SEARCH, on_top < NODES, top > logs.min(axis=1))
+        outside = ((best == 0) | (best == NODES - 1)) & sloping & ~empty
         outside &= np.abs(middle[at]) + 3 * radius[at] < np.log(HUGE)
         # A normal density is within a nat of its peak over √8 standard deviations.
         spread[at] = np.where(empty, 1, np.minimum(on_top * step / np.sqrt(8), 1))
+        bend = -np.diff(logs, 2, axis=1)[np.arange(len(at)), np.clip(best - 1, 0, NODES - 3)]
+        sharp = (on_top < ON_TOP) | (radius[at] >= SEARCH) & (bend > 1) & (bend < np.inf)
         radius[at] = np.where(outside, 3 * radius[at], step)
-        at = at[outside | (on_top < ON_TOP) & ~empty]
+        at = at[outside | sharp & ~empty]
         if not len(at):
             break
     peak, slope = unfold(middle + OFF_PEAK * spread, low, high)

@@ -20,6 +20,8 @@ ABSOLUTE = 1e-14
 NEGLIGIBLE = np.log(1e-20)
 # An integrand that needs more panels than this is left as it is, to fail its normalization.
 MAX_PANELS = 1500
+# After this many splits that helped nowhere, an error up to LOUD is taken for rounding too.
+PATIENCE, LOUD = 5, 1e-2
 # A smooth integrand is resolved long before this many splits, unless it has a very narrow mode.
 SUSPICIOUS_DEPTH = 8
 # A peak that rises this many nats between neighbouring nodes may hide a mode of any mass.
@@ -90,7 +92,7 @@ def refine(
     low, depth = np.zeros(len(piece)), np.zeros(len(piece), dtype=np.int64)
     high, parent, inherited = pieces.after(piece, low), piece, np.full(len(piece), np.inf)
     peak, spent = np.full(len(thorough), -np.inf), np.zeros(len(thorough), dtype=np.int64)
-    finished = []
+    finished, stalls = [], depth
     while len(piece):
         owner, width = pieces.owner[piece], high - low
         nodes, log_stretch, weights, rounding = pieces.place(piece, low, high)
@@ -108,7 +110,8 @@ def refine(
         rough = (error > allowed) & (log_error > peak[owner] + np.log(absolute))
         # A kink spoils one part of a split panel. Rounding spoils all, and splitting is no help.
         everywhere = np.bincount(parent, ~rough)[parent] == 0
-        noisy = everywhere & (error < pieces.noise * mass) & (error > inherited / 8 * mass)
+        stalls = np.where(everywhere & (error > inherited / 8 * mass), stalls + 1, 0)
+        noisy = (stalls > 0) & (error < np.where(stalls < PATIENCE, pieces.noise, LOUD) * mass)
         if (searching := thorough[owner] | (not pieces.starts_at_peak)).any():
             rough |= searching & hides_peak(nodes, log_densities)
         matters = log_mass > peak[owner] + pieces.negligible[piece]
@@ -133,7 +136,7 @@ def refine(
         child = np.repeat(np.flatnonzero(split), parts[split])
         rank, part = rank_within(child), width[child] / parts[child]
         parent, inherited = np.r_[child, len(piece) + grown], (error / mass)[np.r_[child, grown]]
-        inherited[len(child) :] = np.inf
+        inherited[len(child) :], stalls = np.inf, stalls[np.r_[child, grown]]
         piece, low, high, depth = (
             piece[np.r_[child, grown]],
             np.r_[low[child] + rank * part, high[grown]],

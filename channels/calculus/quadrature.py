@@ -19,8 +19,11 @@ LAGUERRE_NODES = 2 + np.array([-1, 1]) * np.sqrt(2)
 LAGUERRE_LOG_WEIGHTS = np.log(LAGUERRE_NODES[::-1] / 4)
 # The power of a density at an end is measured between the margin and this share of it.
 CLOSER = 1 / 16
+LOG_CARE = np.log(1e-3)
 # Kinks close together hide each other, so the search is repeated.
 KINK_PASSES = 3
+# With this many suspicious panels an integrand is rounding, in which there are no kinks to find.
+HOPELESS = 200
 # Knots of an inverse CDF end here, far beyond any sample and above the rounding of a sum.
 LAST_QUANTILE = 1e-13
 
@@ -82,6 +85,7 @@ class Quadrature:
         result = cls(integrand, breaks, **options)
         for _ in range(KINK_PASSES):
             at = result.panels.suspicious
+            at = at & (np.bincount(result.owner, at) < HOPELESS)[result.owner]
             if not at.any():
                 break
             kinks = find_kinks(integrand, result.owner[at], len(breaks), result.panels.nodes[at])
@@ -179,7 +183,11 @@ class Quadrature:
         def packed(values: Floats, fill: float) -> Floats:
             return pack(owner, self.count, values, fill).reshape(self.count, -1, *values.shape[1:])
 
-        extra = self._packed(owner, tails.nodes, np.tile(tails.log_mass[:, None], 2))
+        # Beside a kink the slope from the wrong side is nearly as smooth, so ask for more digits.
+        care = np.maximum(
+            tails.log_mass, np.where(np.abs(tails.power - 1) < 0.5, LOG_CARE, -np.inf)
+        )
+        extra = self._packed(owner, tails.nodes, np.tile(care[:, None], 2))
         m = self.body.nodes.shape[1]
         scores = score(*(np.hstack(pair) for pair in zip(self.body, extra, strict=True)))
         outer, inner = scores[:, m::2, None], scores[:, m + 1 :: 2, None]

@@ -11,6 +11,7 @@ import numpy as np
 from channels.arrays import Floats, Ints
 from channels.calculus.differences import differentiate
 from channels.calculus.probes import once_per_model
+from channels.calculus.stencils import columns_of
 from channels.families import Bernoulli
 from channels.model import Model, Reduction, WeightedScores
 
@@ -104,8 +105,8 @@ class UserModel(Model):
     ) -> Floats:
         """The score's components along `axes`, as exact as the outcomes' weights call for."""
 
-        def values(moved: Floats, rows: Ints) -> Floats:
-            return self.log_prob(x[rows] if len(x) > 1 else x, moved)
+        def values(moved: Floats, rows: Ints, columns: Ints | None) -> Floats:
+            return self.log_prob(columns_of(x[rows % len(x)], columns), moved)
 
         return differentiate(values, theta, self.space, axes, weights=root_weights(log_weights))
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence, Sized
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from channels.user.function import by_position, trial_points, user_code
 from channels.user.log_density import LogDensity
 from channels.user.map import Map
 from channels.user.outcomes import Integers, Interval
-from channels.user.scalar import Scalar
+from channels.user.scalar import MISSING, Scalar
 
 # More outcomes than this are not listed.
 MAX_LISTED = 10**6
@@ -88,7 +88,11 @@ class Density(Scalar):
                 "outcomes must be Interval(a, b), Integers(a, b), a list of values, or a function "
                 f"of the parameters that returns one of them, but is {outcomes!r}."
             )
-        values = np.asarray(outcomes).tolist() if hasattr(outcomes, "shape") else list(outcomes)
+        values = (
+            np.asarray(outcomes).tolist()
+            if hasattr(outcomes, "shape")
+            else list(cast(Any, outcomes))
+        )
         numeric = all(isinstance(value, numbers.Real) for value in values)
         listed = (
             np.unique(np.array(values, dtype=np.float64)) if numeric else np.arange(len(values))
@@ -168,9 +172,11 @@ class Density(Scalar):
             (nodes, log_weights), error = self.enumerated(points), np.zeros(CHECKED)
         else:
             quadrature = self.integrate(points)[0]
+            self.learn_kinks(points, quadrature.breaks)
             (nodes, log_weights), error = quadrature.rule, quadrature.error
         log_totals = log_sum(log_weights)
         self.require_normalized(points, log_totals, error)
+        self.slack = max(100 * np.ptp(log_totals), MISSING)
         if np.ptp(log_totals) < CONSTANT < abs(log_totals[0]):
             self.offset = float(log_totals.mean())
 

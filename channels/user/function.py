@@ -16,10 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Floats, Ints
 from channels.calculus.differences import differentiate
 from channels.calculus.limits import approach, ladder
 from channels.calculus.probes import extent, probes
+from channels.calculus.stencils import columns_of
 from channels.space import Space
 
 # Points on which two ways must agree: a prime, so that no array of the user's has this length.
@@ -70,6 +71,9 @@ def by_position(
             f"{label} takes {signature}, but the ranges ask for a function of ({wanted}): {error}. "
             "Give the arguments and the ranges the same names."
         ) from None
+    first = list(signature.parameters.values())[leading : leading + space.dimension]
+    if tuple(each.name for each in first if each.kind is each.POSITIONAL_OR_KEYWORD) == space.names:
+        return function
     return lambda *values: function(
         *values[:leading], **dict(zip(space.names, values[leading:], strict=True))
     )
@@ -161,9 +165,14 @@ class Function(ABC):
     ) -> Floats:
         """The derivatives along some axes, (n, k, len(axes))."""
         outcomes = tuple(np.broadcast_to(x, (len(theta), x.shape[1])) for x in outcomes)
+
+        def values(moved: Floats, rows: Ints, columns: Ints | None) -> Floats:
+            found = self.raw(moved, *(columns_of(x[rows], columns) for x in outcomes))
+            return found if outcomes else columns_of(found, columns)
+
         with np.errstate(all="ignore"):
             return differentiate(
-                lambda moved, rows: self.raw(moved, *(x[rows] for x in outcomes)),
+                values,
                 theta,
                 self.space,
                 axes,

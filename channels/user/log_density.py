@@ -1,5 +1,6 @@
 """A user's log density: a function of one outcome and the parameters."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -28,8 +29,8 @@ from channels.user.function import (
 TILES = (128, 2048)
 # With more parameters than this, one reverse pass is quicker than a forward pass for each.
 MANY_PARAMETERS = 8
-# Python's exact factorials of larger counts take seconds each.
-LARGEST_FACTORIAL = 20_000
+# Python's exact factorials of larger counts take milliseconds each, and soon hours.
+LARGEST_FACTORIAL = 2000
 # Outcomes whose limit is taken at once; each has a ladder of its own.
 LIMITS_AT_ONCE = 4096
 
@@ -101,18 +102,24 @@ class LogDensity(Function):
         return value
 
     def singly(self, theta: Any, x: Floats) -> Any:
-        values = np.full((len(theta), x.shape[1]), np.nan, dtype=theta.dtype)
-        for row, point, outcomes in zip(
-            values, theta, np.broadcast_to(x, values.shape), strict=True
-        ):
-            arguments = tuple(point)
-            for column, outcome in enumerate(outcomes):
-                try:
-                    value = self.call(arguments, outcome)
-                    row[column] = value if isinstance(value, float) else np.asarray(value).item()
-                except UNDEFINED:
+        function, rows = self.function, np.broadcast_to(x, (len(theta), x.shape[1]))
+        values = np.empty(rows.shape)
+        for row, point, outcomes in zip(values, theta, rows, strict=True):
+            # Python's own numbers are several times quicker, but raise where NumPy's give ∞.
+            if not self.whole or np.abs(outcomes).max() <= min(self.largest, 2**53):
+                plain = point.tolist()
+                with contextlib.suppress(*UNDEFINED, AttributeError, TypeError):
+                    own = outcomes.astype(np.int64 if self.whole else np.float64).tolist()
+                    row[:] = np.fromiter([function(outcome, *plain) for outcome in own], np.float64)
                     continue
+            row[:] = [self.carefully(point, outcome) for outcome in outcomes]
         return values
+
+    def carefully(self, point: Floats, outcome: float) -> float:
+        try:
+            return np.asarray(self.call(point, outcome)).item()
+        except UNDEFINED:
+            return np.nan
 
     def broadcast(self, kind: type, theta: Any, x: Floats) -> Any:
         values = np.empty((len(theta), x.shape[1]), dtype=theta.dtype)
@@ -137,7 +144,7 @@ class LogDensity(Function):
         try:
             return way(theta, x)
         except UNDEFINED:  # one point has spoiled the call for all
-            return self.singly(theta, x)
+            return self.singly(theta, x) if np.isrealobj(theta) else np.nan * theta[:, :1] * x
 
     def use_compiler(self, kind: type) -> bool:
         """Compile the function, if JAX can trace it on outcomes of this type."""

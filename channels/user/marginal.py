@@ -19,8 +19,10 @@ from channels.user.weighting import MAX_NODES, Weighting, grouped_draws, normali
 
 # Log likelihoods must change by less than this when the prior's nodes are doubled.
 CONVERGED = 1e-11
-# Or by this, where there can be no more nodes, or rounding is to blame.
+# Or by this, where there can be no more nodes.
 TOLERABLE = 1e-9
+# A change up to this is rounding, if the next doubling leaves as much.
+ROUNDING = 1e-5
 # Outcomes drawn at each point for that comparison, and points at which it is first made.
 SAMPLES, PROBES = 32, 7
 # They come from quantiles of the prior out to these log odds.
@@ -48,6 +50,8 @@ class Marginal(Scalar):
         values, log_weights = prior.nodes(level)
         self.values, self.log_weights = values[:, 0], normalized(log_weights)
         self.event_shape, self.listed = base.event_shape, base.finite_outcomes()
+        # A table of values keeps each value's kinks, where a density smooths them away.
+        self.kinked = not prior.continuous
         self.discrete = base.breaks(probes(old, 1)) is None
         # Whether the panels of one number cannot hold the outcome.
         self.mixed = self.listed is None and bool(
@@ -115,6 +119,8 @@ class Marginal(Scalar):
         can_refine = self.prior.continuous and len(self.finer.values) <= MAX_NODES
         changes = self.change(theta) if self.prior.continuous else np.zeros(len(theta))
         coarse = changes > (CONVERGED if can_refine else TOLERABLE)
+        if can_refine and (slight := coarse & (changes < ROUNDING)).any():
+            coarse[slight] = self.finer.change(theta[slight]) < changes[slight] / 100
         d = len(axes)
         result = WeightedScores(np.zeros((len(theta), d, d)), np.full((len(theta), d), np.nan))
         own = partial((UserModel if self.mixed else Scalar).weighted_scores_in, self)

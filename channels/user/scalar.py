@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
+from channels.calculus.kinks import affine_map
 from channels.calculus.panels import ABSOLUTE
-from channels.calculus.probes import extent, once_per_model, probes
+from channels.calculus.probes import extent
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.regularity import moves
 from channels.families.family import uniforms
@@ -45,6 +46,11 @@ class Scalar(UserModel):
     label = "The density"
     # The share of the mass below which panels resolve nothing.
     absolute = ABSOLUTE
+    # The mass that may be missing from the Fisher information, where it counts many times over.
+    slack = NORMALIZED
+    kinked = False
+    # The kinks as an affine function of θ, if they are one. Any others are still found.
+    kink_map: Floats | None = None
 
     def finite_outcomes(self) -> Floats | None:
         return self.listed
@@ -67,7 +73,7 @@ class Scalar(UserModel):
                 integrand, breaks, thorough=thorough, least_depth=depth, absolute=self.absolute
             )
 
-        result = run(self.support(theta), np.zeros(len(theta), dtype=bool))
+        result = run(self.expected_breaks(theta), np.zeros(len(theta), dtype=bool))
         short = np.exp(result.log_total) < 1 - MISSING - np.minimum(result.error, MOST_EXCUSED)
         short &= result.error < MOST_EXCUSED
         if short.any():
@@ -128,15 +134,22 @@ class Scalar(UserModel):
         self.require_normalized(theta, quadrature.log_total, quadrature.error)
         return quadrature.quantiles(levels)
 
-    @once_per_model
-    def has_kinks(self) -> bool:
-        return self.integrate(probes(self.space, 8))[0].breaks.shape[1] > 2
+    def learn_kinks(self, points: Floats, breaks: Floats) -> None:
+        """Note whether the density had kinks at some points, and how to predict them."""
+        self.kinked = breaks.shape[1] > 2
+        if self.kinked and (np.diff(breaks, axis=1) > 0).all():
+            self.kink_map = affine_map(points, breaks[:, 1:-1])
+
+    def expected_breaks(self, theta: Floats) -> Floats:
+        if self.kink_map is None:
+            return self.support(theta)
+        return with_breaks(self.support(theta), self.kink_map[0] + theta @ self.kink_map[1:])
 
     @np.errstate(all="ignore")
     def breaks(self, theta: Floats) -> Floats | None:
         if self.discrete:
             return None
-        return self.all_breaks(theta) if self.has_kinks() else self.support(theta)
+        return self.all_breaks(theta) if self.kinked else self.support(theta)
 
     def all_breaks(self, theta: Floats) -> Floats:
         found = [self.integrate(block)[0].occupied for block in blocks(theta)]
@@ -168,6 +181,9 @@ class Scalar(UserModel):
                 integrand, breaks, moving=moving, thorough=short, absolute=self.absolute
             )
         fine = self.normalized(quadrature.log_total, quadrature.error)
+        fine &= (quadrature.error < MOST_EXCUSED) & (
+            -quadrature.log_total < self.slack + quadrature.error
+        )
         scores, log_weights = quadrature.weighted_scores(score)
         log_weights = log_weights - quadrature.log_total[:, None]
         if self.discrete:
@@ -185,8 +201,8 @@ class Scalar(UserModel):
     def moving(self, theta: Floats, axes: Sequence[int], breaks: Floats) -> Bools:
         """Which of the points' breaks move along these axes."""
         moved = nudged(self.space, theta, axes)
-        if breaks.shape[1] == 2:
-            return moves(breaks, self.support(moved))
+        if breaks.shape == (expected := self.expected_breaks(moved)).shape:
+            return moves(breaks, expected)
         others = self.integrate(moved)[0].breaks
         return np.all([moves(breaks, column[:, None]) for column in others.T], axis=0)
 

@@ -56,6 +56,7 @@ class Standardized(Scalar):
         self.family: Any = LogitBinomial() if name == "logit_binom" else getattr(scipy.stats, name)
         self.name, names = name, argument_names(self.family)
         self.discrete, self.label = "scale" not in names, f"scipy.stats.{name}"
+        self.shapes = names.index("loc")
         ranges = dict.fromkeys(names, (-np.inf, np.inf))
         if name in SUMS:
             ranges[SUMS[name][1]] = (0, SUMS[name][0]().space.upper[0])
@@ -88,6 +89,20 @@ class Standardized(Scalar):
 
         return in_blocks(table, x, theta)
 
+    def standardized(self, theta: Floats) -> Floats:
+        """The points at location 0 and scale 1."""
+        points = theta.copy()
+        points[:, self.shapes], points[:, self.shapes + 1 :] = 0, 1
+        return points
+
+    @np.errstate(all="ignore")
+    def placed(self, standard: Floats, theta: Floats) -> Floats:
+        """Outcomes at location 0 and scale 1, moved to the points' own."""
+        return theta[:, self.shapes, None] + (1 if self.discrete else theta[:, -1:]) * standard
+
+    def expected_breaks(self, theta: Floats) -> Floats:
+        return self.placed(super().expected_breaks(self.standardized(theta)), theta)
+
     def unchecked(self, x: Floats, theta: Floats) -> Floats | None:
         """For one legal shape, the density that `logpdf` wraps in checks of four times its cost."""
         if self.discrete or (theta[:, :-2] != theta[0, :-2]).any() or not (theta[:, -1] > 0).all():
@@ -112,9 +127,7 @@ class ScipyLaw(Standardized):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.standard = Standardized(name)
-        self.shapes = self.space.names.index("loc")
         self.latest: dict[Any, tuple[bytes, Any]] = {}
-        self.kinked = False
 
     def legal(self, theta: Floats) -> Bools:
         return ~np.isnan(self.support(theta).min(axis=1))
@@ -122,14 +135,15 @@ class ScipyLaw(Standardized):
     def study(self, theta: Floats) -> None:
         """Learn from the arguments that a model will use whether the density has kinks."""
         if not self.discrete:
-            self.kinked = self.shared("kinks", self.find_breaks, theta)[0].shape[1] > 2
+            points = np.unique(self.standardized(theta), axis=0)
+            self.standard.learn_kinks(points, self.standard.integrate(points)[0].breaks)
+            self.kinked = self.standard.kinked
 
     def shared(
         self, key: Any, compute: Callable[[Floats], Result], theta: Floats
     ) -> tuple[Result, Any]:
         """A result for each distinct standard point, and the index of each point's."""
-        points = theta.copy()
-        points[:, self.shapes], points[:, self.shapes + 1 :] = 0, 1
+        points = self.standardized(theta)
         if not (points == points[0]).all():
             points, index = np.unique(points, axis=0, return_inverse=True)
             return compute(points), index
@@ -138,18 +152,12 @@ class ScipyLaw(Standardized):
             known = self.latest[key] = points[0].tobytes(), compute(points[:1])
         return known[1], np.zeros(len(theta), dtype=np.int64)
 
-    @np.errstate(all="ignore")
-    def placed(self, standard: Floats, theta: Floats) -> Floats:
-        return theta[:, self.shapes, None] + (1 if self.discrete else theta[:, -1:]) * standard
-
     def rule(self, theta: Floats) -> Rule:
         (nodes, log_weights), index = self.shared("rule", self.standard.rule, theta)
         return Rule(self.placed(nodes[index], theta), log_weights[index])
 
     def quantiles(self, theta: Floats, levels: Floats) -> Floats:
-        points = theta.copy()
-        points[:, self.shapes], points[:, self.shapes + 1 :] = 0, 1
-        points, index = np.unique(points, axis=0, return_inverse=True)
+        points, index = np.unique(self.standardized(theta), axis=0, return_inverse=True)
         return self.placed(self.standard.quantiles(points, levels)[index], theta)
 
     @np.errstate(all="ignore")

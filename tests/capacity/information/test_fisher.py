@@ -100,7 +100,7 @@ def test_branch_length_from_zero_to_infinity():
         (lambda t: stats.cauchy(t, 2), (-3, 3), 3, 1 / 8),
         (lambda t: stats.t(0.3, t), (-3, 3), 0, 1.3 / 3.3),
         (lambda t: stats.logistic(1e12, t), (0, INF), 1e-9, (np.pi**2 + 3) / 9e-18),
-        (lambda t: stats.triang(t), (0, 1), 0.3, 1 / 0.21),
+        (lambda t: stats.triang(t), (0, 1), 0.01, 1 / 0.0099),
         (lambda t: stats.triang(t), (0, 1), 1e-12, 1e12),
         (lambda t: stats.gamma(t), (0, INF), 0.01, special.polygamma(1, 0.01)),
         (lambda t: stats.beta(2, t), (0, 9), 0.1, special.polygamma(1, [0.1, 2.1]) @ [1, -1]),
@@ -170,6 +170,13 @@ def normal(x, mean, sd):
 def test_densities_that_fool_a_grid(log_prob, span, theta, exact):
     model = from_log_prob(log_prob, {"t": span}, LINE)
     assert fisher_information(model, theta) == pytest.approx(exact, rel=1e-8)
+
+
+def test_a_heavy_tail_far_from_the_origin():
+    model = from_log_prob(
+        lambda x, t: -np.log(np.pi * (1 + (x - t) ** 2)), {"t": (-INF, INF)}, LINE
+    )
+    assert_allclose(fisher_information(model, [50, 1e6, -1e8, 1e100]), 0.5, 1e-8)
 
 
 def test_counts_with_two_distant_modes():

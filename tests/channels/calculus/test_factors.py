@@ -50,6 +50,12 @@ def test_far_into_the_tails(logcdf):
     assert_allclose(found, [-11.7729, -39.2097, -447.5166, beyond_float64], atol=1e-4, rtol=0)
 
 
+def test_a_tail_at_the_end_of_the_range():
+    model = from_log_prob(lambda x, z: stats.norm.logcdf(z if x else -z), {"z": (-100, 1)}, [0, 1])
+    exact = stats.norm.logpdf(100) - stats.norm.logcdf(-100) / 2
+    assert log_root_det_fisher(model, column(-100))[0] == pytest.approx(exact, abs=1e-8)
+
+
 def test_rows_of_very_different_size():
     model = from_distribution(
         lambda a, b: dist.Bernoulli(logits=a + b * np.array([3.0, 1.0])),
