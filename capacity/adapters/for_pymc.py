@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from pymc.pytensorf import floatX
 
 from capacity.adapters.pytensor_graphs import joint_log_density, scalar_log_density
 from capacity.adapters.support import constrain, interior, require_draws, unconstrain
@@ -49,7 +50,7 @@ def variable(prior: Prior, name: str) -> Any:
     # The starting point is the distribution's one parameter, and so gives the variable its shape.
     return pm.CustomDist(
         name,
-        pm.floatX(start),
+        floatX(start),
         logp=lambda value, _: log_density(prior, value),
         random=partial(_draw, prior),
         support_point=lambda variable, size, point: point,

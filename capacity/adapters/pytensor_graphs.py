@@ -97,6 +97,9 @@ class Pointwise(JAXOp):
         values, pull = jax.vjp(self.prior.logpdf, *inputs)
         return values, pull(jax.numpy.ones_like(values))[0]
 
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[True, True]]
+
     def pullback(self, inputs: Any, outputs: Any, output_gradients: Any) -> Any:
         if not isinstance(output_gradients[1].type, DisconnectedType):
             return [grad_not_implemented(self, 0, inputs[0])]

@@ -9,6 +9,7 @@ import scipy
 from capacity.inference.likelihood import Likelihood
 from capacity.inference.limits import position, probabilities
 from capacity.results.atoms import AtomicPrior
+from channels.arrays import merged
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,5 +52,4 @@ class AtomicPosterior(AtomicPrior):
     def marginal(self, name: str) -> "AtomicPosterior":
         """The posterior of one parameter."""
         column = self.atoms.reshape(len(self.weights), -1)[:, position(self.names, name)]
-        atoms, index = np.unique(column, return_inverse=True)
-        return AtomicPosterior(atoms, np.bincount(index, self.weights), self.resolved, (name,))
+        return AtomicPosterior(*merged(column, self.weights), self.resolved, (name,))

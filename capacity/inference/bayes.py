@@ -132,6 +132,9 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
     if result and result.proper is False:
         raise _improper(space, " ".join(result.notes))
     lines = _integrate(height, chart, landscape.peaks(chart, height))
+    reached = lines.panels.ends[[0, -1], [0, 1]]
+    if result and result.proper is None and (abs(reached) > abs(chart.reach[:, 0])).any():
+        raise _unresolved(space, "its tail is too close to diverging")
     # The two integrals share no nodes. The interpolant reaches further, and may find more mass.
     if result and result.proper and result.error < WORST_ERROR:
         shortfall = lines.log_totals[0] - result.log_normalizer
@@ -202,11 +205,11 @@ def _require_falling(height: Height, landscape: Landscape) -> None:
             box = np.repeat(chart.frame.to_box(chart.points(through[None]))[0], len(theta), axis=0)
             box[:, j] = theta[:, 0]
             points, log_shares = chart.frame.to_space(box)
-            return nest.read(points) + log_shares.sum(axis=1)
+            return height(points) + log_shares.sum(axis=1)
 
-        nest = Nest(height, 0.0, limit=MOST_POINTS / 4)
+        read = Reader(line, Nest(along, 0.0, limit=MOST_POINTS / 4).read)
         try:
-            curve = trace(Reader(line, along), space.names[j], probes=1, tolerance=1e-6)
+            curve = trace(read, space.names[j], probes=1, tolerance=1e-6)
             section = ScalarPrior.from_curve(subspace(chart.frame.box, [j]), curve, "")
         except (ValueError, TooRough):
             continue

@@ -102,13 +102,14 @@ class Accuracy(NamedTuple):
     """A row's relative `tolerance`, which is waived for a row whose log stays under `floor`.
 
     Panels with more than the share `tail` of a row's mass are interpolated to NOISIEST as well.
-    If `closed`, the first edges bound the integral.
+    If `closed`, the first edges bound the integral. A row with `most` panels keeps its error.
     """
 
     tolerance: float
     tail: float = 1.0
     floor: float = -np.inf
     closed: bool = False
+    most: float = np.inf
 
 
 def edges_around(peaks: Peaks, chosen: Bools, mirrored: bool) -> Floats:
@@ -142,7 +143,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Lines:
             rough &= np.diff(panels.ends)[:, 0] > np.diff(ends).min() / 16
             split |= rough & (panels.log_masses > totals[panels.rows] + np.log(accuracy.tail))
         split &= np.diff(panels.ends)[:, 0] > 64 * np.spacing(abs(panels.ends).max(axis=1))
-        split &= ~diverges[panels.rows]
+        split &= (~diverges & (np.bincount(panels.rows, minlength=n) < accuracy.most))[panels.rows]
         if not (split.any() or len(outer)):
             break
         parents, parts = _divide(panels.pick(split))

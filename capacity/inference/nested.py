@@ -23,6 +23,8 @@ TAIL = 1e-11
 # Peaks and whole rows this far below the highest are left out.
 DEPTH, FLOOR = 30.0, 60.0
 CLIMBING_STEPS = 30
+# An outer integral that needs more panels is chasing the errors of the inner ones.
+MOST_PANELS = 100
 # Rows integrated at once, which bounds the memory.
 BATCH = 4096
 # About a minute's work for a quick model.
@@ -85,6 +87,7 @@ class Nest:
             return logs, errors
 
         accuracy = Accuracy(TOLERANCES[d], TAIL if k == d else 1.0, self.top - FLOOR)
+        accuracy = accuracy._replace(most=MOST_PANELS) if k > 1 else accuracy
         return integrate(read, edges_around(peaks, chosen, self.mirrored[-k]), accuracy), peaks
 
     def draw(self, guesses: Peaks, rows: Ints, levels: Floats) -> Draws:

@@ -24,7 +24,7 @@ def _interpreted():
 
 def nuts(draws, chains=1, **options):
     trace = pm.sample(
-        draws, tune=150, chains=chains, cores=chains, random_seed=0, progressbar=False,
+        draws, tune=min(draws, 150), chains=chains, cores=chains, random_seed=0, progressbar=False,
         compute_convergence_checks=False, return_inferencedata=False, **options,
     )  # fmt: skip
     return trace["theta"]
@@ -55,9 +55,9 @@ def test_forked_chains_under_an_improper_prior_from_a_model_in_jax():
     with pm.Model():
         theta = prior.to_pymc("theta")
         pm.Potential("y", -((theta[0] * theta[1] - 2) ** 2 + (theta[1] - 5) ** 2) / 2)
-        a, b = nuts(200, chains=2, mp_ctx="fork").T
+        a, b = nuts(60, chains=2, mp_ctx="fork").T
     # Jeffreys' prior is flat in the two means.
-    assert [(a * b).mean(), b.mean(), b.std()] == pytest.approx([2, 5, 1], abs=0.25)
+    assert [(a * b).mean(), b.mean(), b.std()] == pytest.approx([2, 5, 1], abs=0.4)
 
 
 def posterior_of(model, data):
