@@ -1,6 +1,7 @@
 """How far towards each end a density can be computed."""
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ STRAIGHT = 1e-3
 FRONTIER_HALVINGS, FRONTIER_NOISE = 8, 1e-7
 # Rungs this close to a line are on it. Further out, a model may stray by this much and return.
 EXACT, GLITCH = 1e-13, 1e-5
+# A model that takes more seconds than this for a rung is read one rung at a time, and is left
+# once its tail is straight and it has become this many times slower.
+SLOW, SLOWER = 0.02, 10
 # Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
 TAIL = 8
 
@@ -115,9 +119,10 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
     own = abs(read.axis.limits(0)[int(side > 0)])
     rungs = np.append(RUNGS, np.arange(max(own - 8, 41), own + 32, 2))
     rungs = side * np.append(np.unique(rungs[rungs < reach - 0.5]), reach - 2 * RUNG_RADIUS)
-    found = np.empty((3, 0))
-    for start in range(0, len(rungs), RUNGS_AT_ONCE):
-        batch = rungs[start : start + RUNGS_AT_ONCE]
+    found, usual = np.empty((3, 0)), 0.0
+    while (done := found.shape[1]) < len(rungs):
+        batch = rungs[done : done + (1 if usual > SLOW else RUNGS_AT_ONCE)]
+        began = time.process_time()
         if (more := _attempt(read, batch, RUNG_RADIUS)) is None:
             # Close to where a model fails it is often very slow, and a straight tail needs no more.
             if _is_straight(found):
@@ -126,6 +131,11 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
         found = np.hstack([found, more])
         if len(stops := np.flatnonzero(_is_last(read, side, found))):
             return _with_frontier(read, found[:, : stops[0] + 1])
+        # The cost of some models grows without bound as θ does.
+        cost = (time.process_time() - began) / len(batch)
+        usual = usual or cost
+        if cost > SLOWER * max(usual, SLOW) and abs(batch[-1]) > TAIL and _is_straight(found):
+            break
     return found
 
 
