@@ -88,7 +88,7 @@ def test_neyman_scott_with_fifty_means():
 
 
 def by_brute_force(information, ranges, point, nodes):
-    """Berger and Bernardo's log density, one parameter at a time, on a Gauss grid through `point`."""
+    """Berger and Bernardo's log density, one parameter at a time, on a grid through `point`."""
     x, w = np.polynomial.legendre.leggauss(nodes)
     grids = [
         np.append(t, low + (high - low) * (x + 1) / 2)
