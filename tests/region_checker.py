@@ -3,19 +3,21 @@
 import numpy as np
 import scipy
 
+STEP = 5 / 32
+
 
 def gaussian_redundancy(means, weights):
     """The redundancy, as a function of unit-noise means in the plane, on a fine fixed lattice."""
 
     def curve(points):
         both = np.vstack([means, points])
-        x, y = (np.arange(own.min() - 9, own.max() + 9, 0.16) for own in both.T)
+        x, y = (np.floor(own.min()) + np.arange(-9, np.ptp(own) + 10, STEP) for own in both.T)
 
         def bumps(at):
-            return (scipy.stats.norm.pdf(z - m[:, None]) * 0.16 for z, m in zip((x, y), at.T, strict=True))
+            return (scipy.stats.norm.pdf(z - m[:, None]) * STEP for z, m in zip((x, y), at.T, strict=True))
 
         across, up = bumps(means)
-        logs = np.log(np.maximum((across.T * weights) @ up / 0.16**2, 1e-300))
+        logs = np.log(np.maximum((across.T * weights) @ up / STEP**2, 1e-300))
         across, up = bumps(points)
         return -np.log(2 * np.pi * np.e) - ((across @ logs) * up).sum(axis=1)
 

@@ -52,7 +52,7 @@ def solve_region(request: Request) -> Solution:
             bounds += path
             quadrature = quadrature_error(channel, best)
             enough = max(goals.quadrature(best.lower), 4 * channel.rounding)
-            cut = 2 * channel.truncation > goals.gap(best.lower) / 2
+            cut = 6 * channel.truncation > request.gap(default, best.lower, 6 * channel.rounding)
             finer = channel.refined()
             if (
                 not (finer and (quadrature > enough or cut))

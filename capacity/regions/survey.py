@@ -6,34 +6,37 @@ from typing import NamedTuple
 import numpy as np
 
 from capacity.continuous.survey import HUGE, ROUGH, Survey
-from channels.arrays import Floats, Ints
+from channels.arrays import EPSILON, Bools, Floats, Ints
 from channels.regions.cells import SIDE, Cells
 from channels.regions.cube import lattice
 from channels.regions.quadratic import Quadratics
 from channels.routes.channel import Curve
 
-# A parabola through three points is taken to miss by at most this share of the third difference.
-# A smooth function needs a sixteenth, and a kink a quarter.
-THIRD = 0.25
+# A parabola through three of five points is taken to miss by at most these many third and fourth
+# differences. A smooth function needs a sixteenth of the first; a kink or a cusp needs both.
+THIRD, FOURTH = 1.5, 7.0
 # The same for what a quadratic in several variables misses at the points themselves.
 MIXED = 1.5
-# A slope this many times the error keeps its sign throughout a box.
-STEEP = 6.0
-# Past these, the boxes left count in the bound as they are.
-MOST_LEVELS = 150
-MOST_BOXES = 200_000
+# A crest with a kink along it would need millions of boxes. Its height changes smoothly, so within
+# half a cell it is followed only in this many, those that have come nearest to it.
+CREST = 96
+# Past this many cuts, the boxes left count in the bound as they are.
+MOST_LEVELS = 200
 
 
 class Boxes(NamedTuple):
-    """Boxes, the function at three points along each axis, and each axis's part of the error."""
+    """Boxes, the function at three points along each axis, each axis's part of the error, and
+    which of the first boxes each was cut from.
+    """
 
     lower: Floats
     widths: Floats
     values: Floats
     errors: Floats
+    origins: Ints
 
-    def take(self, kept: np.ndarray) -> "Boxes":
-        return Boxes(*(field[kept] for field in self))
+    def take(self, kept: Bools) -> "Boxes":
+        return Boxes._make(field[kept] for field in self)
 
 
 @functools.cache
@@ -46,46 +49,50 @@ def lines(dimension: int) -> Ints:
 def survey(curve: Curve, cells: Cells, floor: float, slack: float, share: float) -> Survey:
     """The peaks that are more than `share` of the way from `floor` to the highest, and a bound.
 
-    Peaks near the floor are measured to `slack`, and so is the highest if the share is 1.
+    Peaks near the floor are measured to `slack`, and so is the highest if the share is 1. They come
+    highest first.
     """
     points, index = cells.probes
-    dimension = points.shape[1]
     boxes = quarters(cells, np.minimum(curve(points), HUGE)[index])
     found, highest, upper = [], floor, -np.inf
     for level in range(MOST_LEVELS + 1):
         highest = max(highest, boxes.values.max())
         worth = floor + share * (highest - floor)
-        boxes, fit, errors = flattened(boxes)
+        fit, errors = fitted(boxes)
         error = errors.sum(axis=1)
         # Most boxes fall so far short that a cruder bound than the quadratic's top dismisses them.
         rim = boxes.values.max(axis=1) + np.abs(fit.bends).sum(axis=(1, 2)) / 8 + 2 * error
         near = rim > worth - slack
         upper = max(upper, rim[~near].max(initial=-np.inf))
         boxes, errors, error = boxes.take(near), errors[near], error[near]
-        tops, places = Quadratics(*(field[near] for field in fit)).tops()
+        tops, places = Quadratics._make(field[near] for field in fit).tops()
         wanted = np.maximum(slack, (1 - share) * ROUGH * (np.maximum(tops, worth) - floor))
-        live = (error > wanted) & (tops + error > worth + slack)
-        live &= level < MOST_LEVELS and live.sum() < MOST_BOXES
+        live = (error > wanted) & (tops + error > worth + slack) & (level < MOST_LEVELS)
         upper = max(upper, (tops + error)[~live].max(initial=-np.inf))
-        peak = ~live & (error <= wanted)
-        found.append(np.column_stack([tops, boxes.lower + boxes.widths * (places + 1) / 2])[peak])
+        peaks = np.column_stack([tops, boxes.lower + boxes.widths * (places + 1) / 2])
+        found.append(peaks[error <= wanted])
         if not live.any():
             break
+        live[live] = nearest(boxes.origins[live], boxes.values[live].max(axis=1))
         boxes = halves(curve, boxes.take(live), errors[live].argmax(axis=1))
-    peaks = np.vstack([np.empty((0, 1 + dimension)), *found])
+    peaks = np.vstack(found)
     peaks = peaks[np.argsort(-peaks[:, 0])]
     upper = max(upper, highest)
     return Survey(peaks[:, 1:].clip(0, 1), peaks[:, 0], float(upper) if upper < HUGE else np.inf)
+
+
+def roughness(values: Floats, axis: int) -> Floats:
+    """For each row, the most by which parabolas along an axis of five points may miss."""
+    thirds = np.diff(values, 3, axis)
+    terms = THIRD * np.abs(thirds) + FOURTH * np.abs(np.diff(thirds, axis=axis))
+    return terms.reshape(len(values), -1).max(axis=1)
 
 
 def quarters(cells: Cells, values: Floats) -> Boxes:
     """The cells, halved along every axis, from the values at their probes."""
     dimension = cells.lower.shape[1]
     shaped = values.reshape(-1, *[SIDE] * dimension)
-    thirds = [
-        np.abs(np.diff(shaped, 3, 1 + axis)).reshape(len(shaped), -1) for axis in range(dimension)
-    ]
-    errors = THIRD * np.column_stack([third.max(axis=1) for third in thirds])
+    errors = np.column_stack([roughness(shaped, 1 + axis) for axis in range(dimension)])
     corners, widths = lattice(2, dimension), (cells.upper - cells.lower) / 2
     own = 2 * (corners[:, None] + lattice(3, dimension)) @ SIDE ** np.arange(dimension)[::-1]
     return Boxes(
@@ -93,37 +100,33 @@ def quarters(cells: Cells, values: Floats) -> Boxes:
         widths.repeat(len(corners), axis=0),
         values[:, own.astype(int)].reshape(-1, 3**dimension),
         errors.repeat(len(corners), axis=0),
+        np.arange(len(cells) * len(corners)),
     )
 
 
-def flattened(boxes: Boxes) -> tuple[Boxes, Quadratics, Floats]:
-    """Each box cut down to the face that it rises to, its quadratic, and its errors by axis."""
-    lower, widths, values, errors = boxes
-    dimension = lower.shape[1]
-    nodes = 2 * lattice(3, dimension)[None] - 1
-    misfit = np.abs(values - Quadratics.through(values, dimension).at(nodes)).max(axis=1)
-    for axis, line in enumerate(lines(dimension)):
-        first, middle, last = values.T[line]
-        slopes = np.vstack([4 * middle - 3 * first - last, 3 * last + first - 4 * middle]) / 2
-        margin = STEEP * errors[:, axis] + MIXED * misfit
-        rising, falling = slopes.min(axis=0) > margin, slopes.max(axis=0) < -margin
-        (steep,) = np.nonzero(rising | falling)
-        face = np.where(rising, last, first).T[steep]
-        values[steep[:, None, None], line] = face[:, None]
-        lower[rising, axis] += widths[rising, axis]
-        widths[steep, axis] = errors[steep, axis] = 0
-    fit = Quadratics.through(values, dimension)
-    residuals = (values - fit.at(nodes)).T
+def fitted(boxes: Boxes) -> tuple[Quadratics, Floats]:
+    """Each box's quadratic, and its errors by axis."""
+    dimension = boxes.lower.shape[1]
+    fit = Quadratics.through(boxes.values, dimension)
+    misses = (boxes.values - fit.at(2 * lattice(3, dimension)[None] - 1)).T
     # What is missed is put down to the axes along which it bends, or failing that changes.
-    first, middle, last = np.moveaxis(residuals[lines(dimension)], 1, 0)
+    first, middle, last = np.moveaxis(misses[lines(dimension)], 1, 0)
     blame = (np.abs(first + last - 2 * middle) + np.abs(last - first) / 8).max(axis=1)
-    blame *= np.abs(residuals).max(axis=0) / np.maximum(blame.sum(axis=0), 1e-300)
-    return boxes, fit, errors + MIXED * blame.T
+    blame *= np.abs(misses).max(axis=0) / np.maximum(blame.sum(axis=0), 1e-300)
+    return fit, boxes.errors + MIXED * blame.T
+
+
+def nearest(origins: Ints, heights: Floats) -> Bools:
+    """Which boxes are among the CREST highest of their origin."""
+    order = np.lexsort((-heights, origins))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(origins[order], origins[order])
+    return ranks < CREST
 
 
 def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     """Each box cut in two across its axis, with the function at the points that this adds."""
-    lower, widths, values, errors = boxes
+    lower, widths, values, errors, origins = boxes
     count, dimension = lower.shape
     rows, line = np.arange(count), lines(dimension)[axes]
     nodes = lattice(3, dimension)[line]
@@ -131,13 +134,18 @@ def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     along = np.empty((count, SIDE, line.shape[2]))
     along[:, ::2] = values[rows[:, None, None], line]
     along[:, 1::2] = np.minimum(curve(points.reshape(-1, dimension)), HUGE).reshape(count, 2, -1)
+    # Across a jump, or a cusp too sharp for float64, a box ends up flat on its higher side.
+    (thin,) = np.nonzero(widths[rows, axes] <= 4 * EPSILON * np.maximum(lower[rows, axes], EPSILON))
+    side = along[thin].max(axis=2).argmax(axis=1)
+    along[thin] = along[thin, side, None]
+    lower[thin, axes[thin]] += widths[thin, axes[thin]] * side / (SIDE - 1)
+    widths[thin, axes[thin]] = 0
+
     widths[rows, axes] /= 2
-    errors[rows, axes] = THIRD * np.abs(np.diff(along, 3, axis=1)).max(axis=(1, 2))
+    errors[rows, axes] = roughness(along, 1)
     second, others = lower.copy(), values.copy()
     second[rows, axes] += widths[rows, axes]
-    values[rows[:, None, None], line], others[rows[:, None, None], line] = (
-        along[:, :3],
-        along[:, 2:],
-    )
-    pairs = (lower, second), (widths, widths), (values, others), (errors, errors)
-    return Boxes(*map(np.vstack, pairs))
+    values[rows[:, None, None], line] = along[:, :3]
+    others[rows[:, None, None], line] = along[:, 2:]
+    pairs = zip(boxes, (second, widths, others, errors, origins), strict=True)
+    return Boxes._make(map(np.concatenate, pairs))

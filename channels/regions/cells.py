@@ -28,6 +28,8 @@ MAX_CELLS = 40_000
 # show of its own error, and by more than UNSEEN standard deviations.
 SURPRISE = 2.0
 UNSEEN = 1e-7
+# A feature is followed from cell to cell while it stands out by this many deviations.
+FOLLOWED = 0.01
 # Witnesses are interpolated this many at a time.
 BATCH = 2048
 # From values at the probes to the coefficients of their quartic, and to the values there of the
@@ -120,7 +122,7 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
     for axis in np.arange(dimension).repeat(round(-np.log2(WIDEST))):
         fresh = tree.split(fresh, np.full(len(fresh), axis))
     seen, homes = embed(witnesses), tree.descend(witnesses)
-    lengths = np.empty((0, dimension))
+    lengths, given = np.empty((0, dimension)), len(witnesses)
     marked = np.zeros(len(tree.axes), dtype=bool)
     while len(fresh):
         if len(tree.axes) > 2 * MAX_CELLS:
@@ -136,7 +138,8 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
         (tested,) = np.nonzero((fresh[place] == homes) & ~urgency.any(axis=1)[place])
         cell, widths = place[tested], upper - lower
         shares = (witnesses[tested] - lower[cell]) / widths[cell]
-        new = surprising(features, cell, shares, seen[tested], distance)
+        least = np.where(tested < given, UNSEEN, FOLLOWED)
+        new = surprise(features, cell, shares, seen[tested], distance) > least
         if new.any():
             tested, cell = tested[new], cell[new]
             nearest = lower[cell] + widths[cell] * np.round(shares[new] * (SIDE - 1)) / (SIDE - 1)
@@ -169,10 +172,10 @@ def sides(features: Floats, distance: Distance) -> Floats:
     return np.stack([total.reshape(len(features), -1).max(axis=1) for total in totals], axis=1)
 
 
-def surprising(
+def surprise(
     features: Floats, cell: Ints, shares: Floats, seen: Floats, distance: Distance
-) -> np.ndarray:
-    """Which witnesses, at these shares of their cells, are not what the probes foretell."""
+) -> Floats:
+    """How much further than expected the probes' interpolant is from each witness in a cell."""
     rough = features
     for axis in range(1, features.ndim - 1):
         rough = np.moveaxis(np.tensordot(COARSE, rough, (1, axis)), 0, axis)
@@ -184,7 +187,7 @@ def surprising(
         for share in shares[part].T:
             told = (np.vander(share, SIDE) @ QUARTIC)[:, None] @ told.reshape(len(told), SIDE, -1)
         missed[part] = distance(told[:, 0], seen[part])
-    return missed > SURPRISE * doubt[cell] + UNSEEN
+    return missed - SURPRISE * doubt[cell]
 
 
 def around(tree: Tree, nodes: Ints) -> Floats:

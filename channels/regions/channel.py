@@ -34,10 +34,12 @@ class CubeChannel:
         self.statistic, self.cube, self.embed, self.cells = statistic, cube, embed, cells
         self.route, self.fineness, self.distance = statistic.route, fineness, statistic.distance
         law = statistic.law(cube.backward(cells.probes[0]), fineness)
-        seats = net(embed(cells.centres), self.distance, TILE)[0]
+        seats = net(places := embed(cells.centres), self.distance, TILE)[0]
         self.law, self.runs, self.reach, lost = lay_out(law, cube, cells, seats, fineness.cut)
         self.truncation = LOG_RATIO * lost + law.dropped
-        self.rounding = 64 * EPSILON
+        # Rounding a law's own place shifts a whole row, which no finer quadrature would notice.
+        shifts = self.distance(places, places * (1 + 4 * EPSILON))
+        self.rounding = 64 * EPSILON + self.unit * float(shifts.max())
         if not isinstance(law, Product):
             # A log probability is a sum of terms that cancel, and loses an ulp of the largest.
             coefficients = law.coefficients(cube.backward(cells.centres[audited(cells)]))
