@@ -204,20 +204,20 @@ def fastest_peer(
 ) -> Result:
     """The peer that reaches a true gap of `gap` soonest, trying them in the order of `names`.
 
-    A peer that can get only within ten times the gap counts too, in its favour. If none gets that
-    far in `cap` seconds a run, the result is the run that came nearest, or "none" with time `cap`.
+    If none does in `cap` seconds a run, the result is the quickest run within ten times the gap; or
+    else the run that came nearest; or else "none", with time `cap`.
     """
     if not all(map(importlib.util.find_spec, ["cvxpy", "qif", "dit"])):
         raise SystemExit("The benchmarks need the peers: pip install '.[peers]'")
-    best = nearest = Result("none", cap, math.inf)
+    results = [Result("none", cap, math.inf)]
     for name in names:
         if limits is None or name in CONIC:
-            results = list(_results(name, matrix, gap, limits, best.seconds))
-            met = [result for result in results if result.gap <= gap]
-            near = [result for result in results if result.gap <= NEAR * gap]
-            best = min([best, *(met or near)], key=lambda result: result.seconds)
-            nearest = min([nearest, *results], key=lambda result: result.gap)
-    return nearest if best.name == "none" else best
+            allowed = min([cap, *(each.seconds for each in results if each.gap <= gap)])
+            results += _results(name, matrix, gap, limits, allowed)
+    for reach in gap, NEAR * gap:
+        if within := [each for each in results if each.gap <= reach]:
+            return min(within, key=lambda each: each.seconds)
+    return min(results, key=lambda each: each.gap)
 
 
 def fastest_loop(matrices: np.ndarray, gap: float = 1e-9) -> Result:
