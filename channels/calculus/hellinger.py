@@ -50,8 +50,9 @@ def squared_hellinger(model: Model, a: Floats, b: Floats) -> Floats:
         breaks = np.sort(np.hstack([first, second]), axis=1)
         nodes, log_weights = Quadrature(integrand, breaks, thorough=thorough).rule
         shares = np.exp(logs(nodes, slice(None))[0] - integrand(nodes, slice(None)) + log_weights)
+        # A pole that moves by a few floats looks unbounded from outside the margin.
         empty = (log_weights == -np.inf).all(axis=1) & (model.point_masses() is None)
-        return np.where(empty, np.nan, np.nan_to_num(shares).sum(axis=1) / 2)
+        return np.where(empty, np.nan, np.nan_to_num(shares, posinf=0).sum(axis=1) / 2)
 
     if ((total := integral(False)) > APART).any():
         total = integral(total > APART)

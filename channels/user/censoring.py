@@ -85,7 +85,7 @@ class Censored(UserModel):
         between = (self.lower < x) & (x < self.upper)
         between &= self.base.admits(x)
         logs = np.where(between, self.base.log_prob(x, theta), -np.inf)
-        if np.isin(x, self.masses).any():
+        if len(theta) and np.isin(x, self.masses).any():
             points, index = np.unique(theta, axis=0, return_inverse=True)
             regions = np.concatenate([self.parts(block)[1] for block in blocks(points)])
             regions = np.fmax(regions - log_sum(regions)[:, None], -np.inf)[index]

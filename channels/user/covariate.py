@@ -107,6 +107,8 @@ class WithCovariate(UserModel):
 
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
+        if not len(theta) * x.shape[1]:
+            return np.empty((len(theta), x.shape[1]))
         log_law = self.law.log_prob(x[..., : self.q])
         if not (possible := log_law > -np.inf).all():
             x = np.where(

@@ -30,7 +30,7 @@ from channels.user.map import Map
 from channels.user.mapped import Arguments, Mapped
 from channels.user.mean import MeanModel
 from channels.user.recognition import recognize
-from channels.user.scipy_law import ScipyLaw
+from channels.user.scipy_law import SUMS, ScipyLaw
 from channels.user.vectors import Dirichlet, Gaussian, Multinomial
 
 # How many of each argument's last axes belong to one observation.
@@ -51,8 +51,12 @@ class Observation(Mapped):
         super().__init__(law, arguments)
         self.name = name
 
-    # The chain rule through the law would call it along axes that it cannot move along alone.
-    score_in = UserModel.score_in
+    def score_in(
+        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
+    ) -> Floats:
+        # Other laws may not be able to move along one argument alone, as a covariance cannot.
+        way = Mapped if self.name in SUMS else UserModel
+        return way.score_in(self, x, theta, axes, log_weights)
 
     @once_per_model
     def finite_outcomes(self) -> Floats | None:
@@ -87,6 +91,8 @@ class Observations(Design):
         return self.arguments(theta).reshape(len(theta), len(self.parts), -1).swapaxes(0, 1)
 
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
+        if not len(theta) * x.shape[1]:
+            return np.empty((len(theta), x.shape[1]))
         points, outcomes = self.each(theta), self.split(x)
         n, m, total = len(theta), x.shape[1], np.zeros((len(theta), x.shape[1]))
         size = max(1, TABLE_BLOCK // max(1, n * m))

@@ -70,7 +70,7 @@ class Map(Function):
 
     def __call__(self, theta: Floats) -> Floats:
         """The values (n, size), as limits where the formula fails at an isolated point."""
-        values = self.raw(theta)
+        values = self.raw(theta) if len(theta) else np.empty((0, self.size))
         if not (failed := np.isnan(values)).any():
             return values
         # Far along an infinite range, e^θ / (1 + e^θ) overflows long after it reached its limit.

@@ -10,6 +10,7 @@ from channels.arrays import Bools, Floats, frozen
 from channels.calculus.factors import condense
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
+from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores
 from channels.space import Space
 from channels.user.base import UserModel, constructor, require_model, score_in
@@ -24,7 +25,7 @@ TOLERABLE = 1e-9
 # A change up to this is rounding, if the next doubling leaves as much.
 ROUNDING = 1e-5
 # Outcomes drawn at each point for that comparison, and points at which it is first made.
-SAMPLES, PROBES = 32, 7
+SAMPLES, PROBES = 20, 7
 # They come from quantiles of the prior out to these log odds.
 TAIL = 20.0
 # A prior may have this much mass outside the parameter's range, to which it is then restricted.
@@ -67,7 +68,7 @@ class Marginal(Scalar):
     def mix(self, x: Floats, theta: Floats, axes: Sequence[int] | None) -> Floats:
         """The log of the mixture, or its score along some axes."""
         j, (n, m) = len(self.values), (len(theta), x.shape[1])
-        width = min(m, max(1, ENTRIES // j))
+        width = max(1, min(m, ENTRIES // j))
         height = max(1, ENTRIES // (j * width))
         result = np.empty((n, m) if axes is None else (n, m, len(axes)))
         for top in range(0, n, height):
@@ -110,8 +111,14 @@ class Marginal(Scalar):
         """How much finer nodes change the log likelihood of typical outcomes, at each point."""
         levels = 1 / (1 + np.exp(np.linspace(-TAIL, TAIL, SAMPLES)))
         quantiles = np.searchsorted(np.cumsum(np.exp(self.log_weights)), levels)
-        x = self.base.draw(self.completed(theta, self.values[quantiles]), SAMPLES, 0)
-        x = x.reshape(len(theta), SAMPLES**2, *self.event_shape)[:, :: SAMPLES + 1]
+        points, spread = self.completed(theta, self.values[quantiles]), uniforms(SAMPLES, 0)
+        if self.event_shape:
+            x = self.base.draw(points, SAMPLES, 0).reshape(len(theta), -1, *self.event_shape)
+            x = x[:, :: SAMPLES + 1]
+        else:
+            nodes, log_weights = self.base.rule(points)
+            passed = np.cumsum(np.exp(log_weights), axis=1) > np.tile(spread, len(theta))[:, None]
+            x = nodes[np.arange(len(nodes)), passed.argmax(axis=1)].reshape(len(theta), SAMPLES)
         changes = np.abs(self.log_prob(x, theta) - self.finer.log_prob(x, theta))
         return (changes * np.sqrt(levels * (1 - levels))).max(axis=1)
 

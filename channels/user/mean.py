@@ -119,7 +119,7 @@ class MeanModel(UserModel):
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
         x, means = x.reshape(*x.shape[:2], self.size), self.function(theta)
-        if len(x) == 1 and self.size > 1:
+        if len(x) == 1 and self.size > 1 and len(means):
             origin = np.nan_to_num(means[0], posinf=0, neginf=0)
             pair = self.whiten(means - origin), self.whiten(x[0] - origin)
             return self.log_height - scipy.spatial.distance.cdist(*pair, "sqeuclidean") / 2

@@ -149,7 +149,7 @@ class Scalar(UserModel):
     def breaks(self, theta: Floats) -> Floats | None:
         if self.discrete:
             return None
-        return self.all_breaks(theta) if self.kinked else self.support(theta)
+        return self.all_breaks(theta) if self.kinked and len(theta) else self.support(theta)
 
     def all_breaks(self, theta: Floats) -> Floats:
         found = [self.integrate(block)[0].occupied for block in blocks(theta)]

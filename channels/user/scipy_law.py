@@ -165,10 +165,21 @@ class ScipyLaw(Standardized):
         return self.standard.all_breaks(points)
 
     def breaks(self, theta: Floats) -> Floats | None:
-        if not self.kinked:
+        if not self.kinked or not len(theta):
             return None if self.discrete else self.support(theta)
         breaks, index = self.shared("breaks", self.find_breaks, theta)
         return self.placed(breaks[index], theta)
+
+    def score_in(
+        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
+    ) -> Floats:
+        if self.name not in SUMS or [self.space.names[j] for j in axes] != [SUMS[self.name][1]]:
+            return super().score_in(x, theta, axes, log_weights)
+        term, argument, count = SUMS[self.name]
+        columns = dict(zip(self.space.names, theta.T[..., None], strict=True))
+        terms = columns[count] if count else np.ones((1, 1))
+        mean = (x - self.support(theta)[:, :1]) / np.where(terms > 0, terms, 1)
+        return terms[..., None] * term().score(mean, columns[argument])
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         columns = dict(zip(self.space.names, theta.T[..., None], strict=True))

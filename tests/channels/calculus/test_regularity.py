@@ -94,6 +94,11 @@ def test_hellinger_for_steps_small_and_large(model, affinity):
     assert_allclose(found, -np.expm1(affinity(a, b)), 1e-7)
 
 
+def test_a_pole_that_moves_by_a_few_floats():
+    model = from_distribution(lambda t: stats.gamma(0.7, t), SPAN)
+    assert squared_hellinger(model, np.array([[2 - 2e-15]]), np.array([[2.0]])) < 1e-9
+
+
 def test_hellinger_between_certainties():
     assert squared_hellinger(
         Bernoulli(), np.zeros((1, 1)), np.array([[1.0], [0.5]])

@@ -145,6 +145,14 @@ def test_pickling(name):
     assert_allclose(copy.log_prob(x, THETA), model.log_prob(x, THETA), 1e-14)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_no_points_at_all(name):
+    model, none = built(name), THETA[:0]
+    assert model.log_prob(model.draw(THETA[:1], 3, 0), none).shape == (0, 3)
+    assert (breaks := model.breaks(none)) is None or len(breaks) == 0
+    assert (known := model.reduction()) is None or len(known.to_family(none)) == 0
+
+
 def test_reprs():
     assert repr(built("scipy")) == "from_distribution(student, t in [0.2, 0.8])"
     assert repr(built("censored")) == "censor(Exponential(rate=(0.2, 0.8)), lower=0.3, upper=2)"
