@@ -41,6 +41,7 @@ def variable(prior: Prior, name: str) -> Any:
     if not isinstance(name, str):
         raise TypeError(f"name must be the variable's name, as text, but is {name!r}.")
     space, start = prior.space, _start(prior)
+    log_density: Any
     if isinstance(prior, ScalarPrior):
         ends = [float(end) if math.isfinite(end) else None for end in (*space.lower, *space.upper)]
         transform = None if ends == [None, None] else transforms.Interval(*ends)

@@ -32,7 +32,7 @@ class PriorLaw(scipy.stats.rv_continuous):
     def _ppf(self, q: Floats) -> Floats:
         return self.prior.ppf(q)
 
-    def _stats(self) -> tuple[float, float, float, float]:
+    def _stats(self) -> tuple[float, ...]:
         """Moments by the prior's own quadrature, since SciPy's misses a narrow peak."""
         prior: Any = self.prior
         (points, weights), ends = prior.rule(), (self.a, self.b)

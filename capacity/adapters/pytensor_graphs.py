@@ -33,28 +33,35 @@ def scalar_log_density(prior: ScalarPrior, value: Any) -> Any:
             if math.isfinite(end)
         )
     edges = curve.body.edges
-    inner = pt.clip(u, edges[0], edges[-1])
-    # One look-up fetches a panel's centre, its inverse half-width and its coefficients.
-    table = np.vstack([(edges[:-1] + edges[1:]) / 2, 2 / np.diff(edges), curve.body.powers]).T
-    row = pt.as_tensor(table.copy())[(inner[..., None] >= edges[1:-1]).sum(axis=-1)]
-    x = (inner - row[..., 0]) * row[..., 1]
-    # Horner's rule would make a gradient of hundreds of nodes, which takes long to compile.
-    total = row[..., 2] + (row[..., 3:] * x[..., None] ** np.arange(1.0, DEGREE + 1)).sum(axis=-1)
-    for tail, side in zip(curve.tails, (-1, 1), strict=True):
-        beyond = pt.maximum(side * (u - inner), 0)
-        if tail.slope and math.isfinite(tail.slope):
-            total += _constant(tail.slope) * beyond
+    index = pt.searchsorted(edges, u, side="right")
+    centre, inverse, level, powers = (pt.as_tensor(column)[index] for column in _table(prior))
+    # PyMC rewrites this graph at every run, so it is kept small: Horner's rule would not be.
+    x = (u - centre) * inverse
+    total = level + (powers * x[..., None] ** np.arange(1.0, DEGREE + 1)).sum(axis=-1)
+    for tail, side, edge in zip(curve.tails, (-1, 1), edges[[0, -1]], strict=True):
         if tail.bend:
+            beyond = pt.maximum(side * (u - _constant(edge)), 0)
             total += _constant(tail.bend) * pt.expm1(_constant(tail.rate) * beyond)
-    total -= _constant(prior.log_normalizer if prior.proper else 0)
-    inside = (value >= np.array(axis.lower, value.dtype)) & (
-        value <= np.array(axis.upper, value.dtype)
-    )
-    return pt.cast(pt.switch(inside, total, -np.inf), value.dtype)
+    lower, upper = np.array([axis.lower, axis.upper], value.dtype)
+    return pt.cast(pt.switch((value >= lower) & (value <= upper), total, -np.inf), value.dtype)
+
+
+def _table(prior: ScalarPrior) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each panel's centre, inverse half-width, value there and higher coefficients.
+
+    The straight part of each tail is one more panel.
+    """
+    body, tails = prior.curve.body, prior.curve.tails
+    ends, powers = body.edges[[0, -1]], np.pad(body.powers.T, ((1, 1), (0, 0)))
+    powers[[0, -1], 0] = body(ends)
+    powers[[0, -1], 1] = np.nan_to_num([-tails[0].slope, tails[1].slope], posinf=0, neginf=0)
+    centres = np.r_[ends[0], (body.edges[:-1] + body.edges[1:]) / 2, ends[1]]
+    levels = powers[:, 0] - (prior.log_normalizer if prior.proper else 0)
+    return centres, np.r_[1, 2 / np.diff(body.edges), 1], levels, powers[:, 1:].copy()
 
 
 def joint_log_density(prior: Prior, value: Any) -> Any:
-    return Pointwise(prior)(value)[0]
+    return Pointwise(prior).make_node(value).outputs[0]
 
 
 def _constant(number: float) -> Any:
@@ -69,7 +76,7 @@ class Pointwise(JAXOp):
     import a module that changes JAX's precision.
     """
 
-    __props__ = ("prior",)
+    __props__: Any = ("prior",)
 
     def __init__(self, prior: Prior) -> None:
         self.prior, self.evaluate, self.name = prior, ForkSafe(prior), None
@@ -106,7 +113,7 @@ class Pointwise(JAXOp):
         return [output_gradients[0][..., None] * outputs[1]]
 
     # PyTensor 2's name for the same method.
-    L_op = pullback
+    L_op: Any = pullback
 
 
 @numba_funcify.register(Pointwise)

@@ -56,11 +56,11 @@ class ForkSafe:
 
 def serve() -> None:
     """Answer until the chain's process ends, and with it the pipe."""
-    questions, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    questions, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     # Whatever a user's model prints must not mix with the answers.
     os.dup2(2, 1)
     prior = pickle.load(questions)
-    while questions.peek(1):  # type: ignore[attr-defined]
+    while questions.peek(1):
         try:
             answer = prior.log_density_and_gradient(pickle.load(questions))
         except Exception as error:

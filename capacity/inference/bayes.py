@@ -1,6 +1,7 @@
 """Bayes' rule, by quadrature."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -45,7 +46,8 @@ class Improper(ValueError):
     """The likelihood times the prior has no finite integral."""
 
 
-class LogPosterior(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LogPosterior:
     """The log of the prior times the likelihood."""
 
     prior: Height
@@ -112,8 +114,8 @@ def _explore(belief: Belief, likelihood: Likelihood) -> tuple[LogPosterior, Land
         values = rule(points)
         rounding = ROUNDING * abs(exact[0])
         if np.allclose(values - values[0], exact - exact[0], FAITHFUL, FAITHFUL + rounding):
-            return height._replace(likelihood=rule), landscape
-    return height._replace(likelihood=likelihood), landscape
+            return replace(height, likelihood=rule), landscape
+    return replace(height, likelihood=likelihood), landscape
 
 
 def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:

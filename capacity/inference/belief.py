@@ -30,7 +30,7 @@ class Belief(NamedTuple):
         parts = list(prior) if isinstance(prior, list | tuple) else [prior]
         if not all(hasattr(part, "logpdf") for part in parts):
             raise TypeError(
-                "prior must be one of ours, a frozen scipy.stats distribution, or a list of those "
+                "prior must be a density: one of ours, a frozen scipy.stats distribution, or a list "
                 f"with one for each parameter, but is {prior!r:.200}."
             )
         if len(parts) == space.dimension and all(map(_is_scalar, parts)):

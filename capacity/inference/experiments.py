@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import scipy
@@ -112,7 +112,7 @@ def _statistic(model: Model, point: Floats, k: int) -> Experiments | Statistic |
     return _exact(law, own, inputs) if np.isfinite(law.centre(own)) else _degenerate(model, point)
 
 
-def _degenerate(model: Model, point: Floats) -> None:
+def _degenerate(model: Model, point: Floats) -> NoReturn:
     raise ValueError(
         f"The model gives no data at theta ({model.space.describe(point)}), which is only a limit "
         "of its range. Choose a point inside."

@@ -56,7 +56,7 @@ def coverage(
     belief, k, samples = _arguments("coverage", model, prior, k, samples)
 
     def covers(below: Floats) -> Floats:
-        return 1.0 * ((below >= low - TIE) & (below <= high + TIE))
+        return np.where((below >= low - TIE) & (below <= high + TIE), 1.0, 0.0)
 
     def at(value: float) -> tuple[float, float]:
         if not belief.space.lower[0] < value < belief.space.upper[0]:

@@ -99,7 +99,7 @@ class JointPosterior(JointPrior):
         else:
             shares = np.linspace(0.001, 0.999, GRID // 2)
             x, y = (
-                np.union1d(np.linspace(*pair, GRID // 2), self.marginals[j].ppf(shares))
+                np.union1d(np.linspace(pair[0], pair[1], GRID // 2), self.marginals[j].ppf(shares))
                 for j, pair in zip(shown, ends, strict=True)
             )
             grid = np.stack(np.meshgrid(x, y), axis=-1)[..., shown]
@@ -119,8 +119,7 @@ class JointPosterior(JointPrior):
         )
 
     def _summary(self) -> list[str]:
-        rows = [(m.space.names[0], *m.ppf([0.5, 0.025, 0.975])) for m in self.marginals]
-        lines = ["{}: median {:.6g}, central 95% from {:.6g} to {:.6g}".format(*r) for r in rows]
+        lines = [f"{m.space.names[0]}: {m.quantiles_in_words()}" for m in self.marginals]
         return [*lines, f"estimated error of probabilities: {self.error:.0e}"]
 
 

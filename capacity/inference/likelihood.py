@@ -11,6 +11,7 @@ import scipy
 
 from channels.arrays import Floats
 from channels.model import Model
+from channels.user.mean import MeanModel
 
 # Entries of a table of log probabilities computed at once, so that it stays in the cache.
 BLOCK = 2**17
@@ -31,9 +32,11 @@ class Likelihood:
     @classmethod
     def of(cls, model: Model, data: Any) -> Self:
         x = _observations(model, data)
+        if isinstance(model, MeanModel):
+            # With normal noise the mean of the repeats is sufficient, so a constant is left out.
+            return cls(model, x[:1] + (x - x[0]).mean(axis=0), np.array([float(len(x))]))
         outcomes, counts = np.unique(x, return_counts=True, axis=0 if model.event_shape else None)
-        admits = getattr(model, "admits", None)
-        if admits and not (legal := np.ravel(admits(outcomes[None]))).all():
+        if not (legal := model.admits(outcomes[None])[0]).all():
             raise ValueError(
                 f"data holds {outcomes[legal.argmin()].tolist()}, which is not an outcome of "
                 f"{model!r}. Give the raw observations, with the repeats along axis 0."

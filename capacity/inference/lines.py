@@ -149,7 +149,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Lines:
         parents, parts = _divide(panels.pick(split))
         rows = np.append(panels.rows[split][parents], outer_rows)
         new = _measure(read, rows, np.vstack([parts, outer]), parents, panels.roughness[split])
-        panels = Panels(*map(np.concatenate, zip(panels.pick(~split), new, strict=True)))
+        panels = Panels._make(map(np.concatenate, zip(panels.pick(~split), new, strict=True)))
 
     panels = panels.pick(np.lexsort((panels.ends[:, 0], panels.rows)))
     totals = panels.totals(panels.log_masses, n)
@@ -231,7 +231,7 @@ def _divide(panels: Panels) -> tuple[Ints, Floats]:
     """Each part's parent, and the parts: halves, or three where two nodes bracket a cliff."""
     changes = np.diff(np.isfinite(panels.logs))
     before = changes.argmax(axis=1)
-    inner = np.where(changes.any(axis=1)[:, None], NODES[before[:, None] + [0, 1]], 0)
+    inner = np.where(changes.any(axis=1, keepdims=True), NODES[before[:, None] + [0, 1]], 0)
     cuts = np.hstack([panels.ends[:, :1], pieces.place(panels.ends, inner), panels.ends[:, 1:]])
     parents, index = np.nonzero(np.diff(cuts) > 0)
     return parents, np.column_stack([cuts[parents, index], cuts[parents, index + 1]])
@@ -251,7 +251,7 @@ def _extensions(panels: Panels, faint: Floats, blind: bool) -> tuple[Ints, Float
     lengths = np.where(lengths > 0, 100 * lengths, np.inf)
     wanted = logs + np.log(np.minimum(lengths, ENDLESS)) > faint[rows, None]
     wanted |= blind & (faint[rows, None] == -np.inf)
-    endless = (wanted & (abs(ends) > ENDLESS)).any(axis=1)
+    endless = np.asarray((wanted & (abs(ends) > ENDLESS)).any(axis=1))
     index, side = np.nonzero(wanted & ~endless[:, None])
     beyond = (ends + spans * [-1, 1])[index, side]
     return rows[index], np.sort(np.column_stack([ends[index, side], beyond])), rows[endless]

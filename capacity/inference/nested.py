@@ -108,8 +108,8 @@ class Nest:
             return Draws(u, widths)
 
         # Conditional quantiles change smoothly from node to node, and are interpolated.
-        start = np.clip(np.searchsorted(NODES, x) - NEIGHBOURS // 2, 0, DEGREE + 1 - NEIGHBOURS)
-        nodes = start[:, None] + np.arange(NEIGHBOURS)
+        first = np.clip(np.searchsorted(NODES, x) - NEIGHBOURS // 2, 0, DEGREE + 1 - NEIGHBOURS)
+        nodes = first[:, None] + np.arange(NEIGHBOURS)
         keys, index = np.unique(panel[:, None] * len(NODES) + nodes, return_inverse=True)
         owners, places = lines.panels.rows, pieces.place(lines.panels.ends, NODES).ravel()
         inner = given(peaks.pick(owners[keys // len(NODES)]), places[keys])
@@ -157,4 +157,4 @@ def _lagrange(nodes: Floats, values: Floats, x: Floats) -> Floats:
         factors = (x - nodes[:, j])[:, None] / (nodes - nodes[:, j, None])
         factors[:, j] = 1
         weights *= factors
-    return np.vecdot(weights[..., None], values, axis=1)
+    return np.vecdot(weights[:, None], values.mT)

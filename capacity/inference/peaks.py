@@ -78,7 +78,7 @@ def climb(height: Height, u: Floats, root: Floats, steps: int) -> Peaks:
         mixed = np.where(whole.all(axis=1, keepdims=True), mixed, 0)
         curvature[:, second, first] = np.where(plain, bends, mixed)
         sizes, turns = np.linalg.eigh(curvature)
-        pulls = np.vecdot(turns, slopes[:, plain, None], axis=1)
+        pulls = np.vecdot(turns.mT, slopes[:, None, plain])
         axes, newton = root[rows] @ turns, pulls / np.maximum(abs(sizes), CURVATURES[0])
         step = np.vecdot(axes, newton[:, None])
         kept = np.clip(np.minimum(abs(sizes), (FAR / newton) ** 2), *CURVATURES)
@@ -99,7 +99,7 @@ def climb(height: Height, u: Floats, root: Floats, steps: int) -> Peaks:
         better = gains > 0
         u[rows[better]], heights[rows[better]] = points[best][better], values[best][better]
         rows = rows[~(shaped & (gains < GAIN))]
-    lower = np.linalg.qr(root.mT, mode="r").mT
+    lower = np.linalg.qr(root.mT).R.mT
     return Peaks(u, lower * np.where(np.diagonal(lower, 0, 1, 2) < 0, -1, 1)[:, None], heights)
 
 

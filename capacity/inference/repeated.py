@@ -13,7 +13,7 @@ from capacity.inference.experiments import LogLikelihood
 from capacity.inference.lines import FINE, ROUGH, Accuracy, Lines, integrate
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
-from channels.arrays import Floats, Ints
+from channels.arrays import Floats, Ints, totals
 
 # Distances in u at which the likelihood is tried, to find where it has fallen by FALL.
 STEPS, FALL = np.geomspace(1e-40, 100, 141), 30.0
@@ -58,9 +58,9 @@ class Posteriors:
 
     def below(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
         """Each posterior's probability below the chart's origin."""
-        panels, totals, *_ = self._posteriors(log_likelihood, rows)
-        shares = np.exp(panels.log_masses - totals[panels.rows])
-        return np.bincount(panels.rows, shares * (panels.ends[:, 1] <= 0), len(rows))
+        panels, log_totals, *_ = self._posteriors(log_likelihood, rows)
+        shares = np.exp(panels.log_masses - log_totals[panels.rows])
+        return totals(panels.rows, shares * (panels.ends[:, 1] <= 0), len(rows))
 
     def distances(self, log_likelihood: LogLikelihood, rows: Ints, sd: float) -> Floats:
         """Each posterior's total variation from the normal law about the likelihood's maximum."""
@@ -97,7 +97,7 @@ class Posteriors:
         heights[smooth] += values.max(axis=1)
         u = pieces.place(best.ends, x[:, None]).reshape(2, -1)
         return self.chart.lines[0].theta(
-            np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, *u[::-1])
+            np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, u[1], u[0])
         )
 
     def _posteriors(self, log_likelihood: LogLikelihood, rows: Ints) -> Lines:

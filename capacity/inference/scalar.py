@@ -104,6 +104,16 @@ class ScalarPosterior(ScalarPrior):
         position(self.space.names, name)
         return self
 
+    def quantiles_in_words(self) -> str:
+        """The median and the central 95%, with enough digits to tell them apart."""
+        low, median, high = self.ppf([0.025, 0.5, 0.975])
+        with np.errstate(all="ignore"):
+            digits = int(np.clip(np.nan_to_num(4 + np.log10(abs(median) / (high - low))), 6, 17))
+        return f"median {median:.{digits}g}, central 95% from {low:.{digits}g} to {high:.{digits}g}"
+
+    def _summary(self) -> list[str]:
+        return [self.quantiles_in_words(), f"estimated error of probabilities: {self.error:.0e}"]
+
 
 def _tail(body: Piecewise, inner: float, end: float) -> Tail:
     """The straight continuation of the last panel. Its error is how much that has flattened."""

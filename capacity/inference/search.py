@@ -1,6 +1,7 @@
 """Where a posterior has its mass: its support, its peaks and its mode."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,10 +37,8 @@ class Landscape(NamedTuple):
         trials = _trials(chart, likelihood.outcomes)
         found = starts(chart.pull(height), trials)
         if not len(found):
-            found = starts(
-                chart.pull(height), np.tile(_allowed(chart, trials, likelihood), (99, 1))
-            )
-        if not len(found):
+            found = _allowed(chart, trials, likelihood)[None]
+        if not np.isfinite(chart.pull(height)(found)).any():
             raise _impossible(space, chart.points(trials), likelihood)
         # The first chart may be far too coarse, so the peaks are found again in their own.
         for _ in range(2):
@@ -155,6 +154,9 @@ def highest(chart: Chart, log_density: Height, u: Floats) -> Floats:
     def height(u: Floats) -> Floats:
         return np.nan_to_num(pulled(np.clip(u, *chart.reach)), nan=-np.inf, neginf=-np.inf)
 
+    def depth(centre: Floats, root: Floats, z: Floats) -> Floats:
+        return -height((centre + root @ z)[None])[0]
+
     peaks = climb(height, u, np.tile(np.eye(d) / 4, (len(u), 1, 1)), STEPS)
     # Climbing stops just short, so any peak that is nearly the highest may win.
     close = distinct(peaks.in_one_row(), np.inf)[0]
@@ -163,8 +165,7 @@ def highest(chart: Chart, log_density: Height, u: Floats) -> Floats:
         *peaks.pick(close & (peaks.heights > peaks.heights.max() - 1)), strict=True
     ):
         for _ in range(2):
-            z = _least(lambda z, c=centre, r=root: -height((c + r @ z)[None])[0], np.zeros(d), 1e-8)
-            centre = centre + root @ z
+            centre = centre + root @ _least(partial(depth, centre, root), np.zeros(d), 1e-8)
         found.append(np.clip(centre, *chart.reach))
     best = found[int(height(np.array(found)).argmax())]
     box, ends = from_stretched(chart.lines, best[None])[0], chart.frame.box

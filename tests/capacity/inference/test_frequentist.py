@@ -77,6 +77,14 @@ def test_location_models_by_sampling(law, k):
     assert result == pytest.approx(0.5, abs=3 * result.standard_error)
 
 
+def test_repeats_of_a_curve_with_normal_noise():
+    model = channels.from_mean(lambda a: a * np.array([1.0, 2.0]), {"a": LINE}, [1, 3])
+    result = coverage(model, stats.norm(0, 0.01), 0.02, k=10**4, samples=2000)
+    information = 10**4 * (1 + 4 / 9)
+    ends = (200 + np.array([-1.96, 1.96]) * np.sqrt(information + 1e4)) / np.sqrt(information)
+    assert result == pytest.approx(np.diff(stats.norm.cdf(ends))[0], abs=0.03)
+
+
 def test_distance_against_the_beta_law():
     t, x = np.linspace(-2, 3, 50_001), np.arange(11)[:, None]
     cells = (

@@ -112,6 +112,13 @@ def test_three_strongly_correlated_parameters():
     assert stats.kstest(excess.sum(axis=1), stats.chi2(3).cdf).pvalue > 0.01
 
 
+def test_many_repeats_of_a_curve():
+    model = channels.from_mean(lambda a: a * DOSES, {"a": LINE}, 1)
+    y = FAR.reshape(-1, 4) - 1e6 + 3 * DOSES
+    wanted = stats.norm(y.mean(axis=0) @ DOSES / 5, (5 * len(y)) ** -0.5)
+    assert_law(posterior(model, flat(model), y), wanted)
+
+
 def test_thin_curved_ridge():
     model = channels.from_mean(lambda a, b: [a, 1e3 * (b - a**2)], {"a": LINE, "b": LINE}, 1)
     result = posterior(model, flat(model), [0, 0])
