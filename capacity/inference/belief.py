@@ -30,8 +30,8 @@ class Belief(NamedTuple):
         parts = list(prior) if isinstance(prior, list | tuple) else [prior]
         if not all(hasattr(part, "logpdf") for part in parts):
             raise TypeError(
-                "prior must be a density: one of ours, a frozen scipy.stats distribution, or a list "
-                f"with one for each parameter, but is {prior!r:.200}."
+                "prior must be a density: one of ours, a frozen scipy.stats distribution, or a "
+                f"list with one for each parameter, but is {prior!r:.200}."
             )
         if len(parts) == space.dimension and all(map(_is_scalar, parts)):
             ends = np.array([_ends(part) for part in parts])

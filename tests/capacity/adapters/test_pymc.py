@@ -25,9 +25,9 @@ def _interpreted():
 def nuts(draws, chains=1, **options):
     trace = pm.sample(
         draws, tune=min(draws, 150), chains=chains, cores=chains, random_seed=0, progressbar=False,
-        compute_convergence_checks=False, return_inferencedata=False, **options,
+        compute_convergence_checks=False, **options,
     )  # fmt: skip
-    return trace["theta"]
+    return np.concatenate(np.asarray(trace.posterior["theta"]))
 
 
 def test_nuts_at_a_singular_end():
