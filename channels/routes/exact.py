@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import EPSILON, Floats, Ints
 from channels.families.law import CUT, STEP, Lattice, Law
-from channels.forms import Banded
-from channels.routes.channel import LEAST_CELLS, LOG_RATIO, SPACING, Channel, Curve, too_large
+from channels.routes.band import BandChannel
+from channels.routes.channel import LEAST_CELLS, LOG_RATIO, SPACING, Channel, too_large
 
 # Optimal atoms keep apart only near the ends of a range. Further than EDGE from both, in Fisher arc
 # length, an even comb one unit apart is as good to 1e-16.
@@ -20,14 +20,6 @@ EASING = 6.0
 # The longest range in Fisher arc length, and the most entries in its band: about 3 GB to solve.
 MAX_LENGTH = 4e5
 MAX_ENTRIES = 6e7
-# Entries computed at once, few enough to stay in the cache.
-BLOCK = 2**15
-# Rows held at once where they are needed only once.
-SHEAF = 2**13
-# Smaller log probabilities are raised to this, since subnormal numbers slow BLAS down.
-FLOOR = -120.0
-# A divergence that truncation may have moved by more than this is summed again without it.
-TRUSTED = 1e-12
 
 
 def spread(start: float, stop: float) -> Floats:
@@ -42,14 +34,11 @@ def spread(start: float, stop: float) -> Floats:
     return start + length * (arcs / arcs[-1])
 
 
-def sheaves(rows: int) -> list[slice]:
-    return [slice(top, top + SHEAF) for top in range(0, rows, SHEAF)]
-
-
-class ExactChannel(Channel):
+class ExactChannel(BandChannel):
     """Rows are bumps on one lattice of outcomes, each kept as far as its mass reaches."""
 
     route = "exact"
+    outside = math.exp(-CUT)
 
     def __init__(self, law: Law, low: float, high: float, step: float = STEP) -> None:
         self.law, self.step = law, step
@@ -71,70 +60,23 @@ class ExactChannel(Channel):
         if law.falling:
             self.lattice = Lattice(*(array[..., ::-1].copy() for array in self.lattice))
             places, first, last = -places[::-1], -last, -first
-        # A row between two grid points reaches no further than they do.
-        starts = np.minimum.accumulate(np.searchsorted(places, first)[::-1])[::-1][:-1]
-        stops = np.maximum.accumulate(np.searchsorted(places, last, side="right"))[1:]
-        self.width = int((stops - starts).max())
-        self.starts = np.minimum(starts, len(places) - self.width)
+        stops = np.searchsorted(places, last, side="right")
+        self.fit(np.searchsorted(places, first), stops, len(places))
+        self.statistics = sliding_window_view(self.lattice.statistic, self.width, axis=-1)
+        self.log_weights = sliding_window_view(self.lattice.log_weights, self.width)
 
         self.start, self.length = start, stop - start
         self.truncation = 2 * math.exp(-CUT) * LOG_RATIO
         # Rounding θ's own place shifts a whole row, which no finer quadrature would notice.
         self.rounding += EPSILON / 2 * max(abs(start), abs(stop)) * min(1, stop - start)
 
-    def first(self, theta: Floats) -> Ints:
-        """The column at which each row starts."""
-        return self.starts[np.searchsorted(self.grid[1:-1], theta, side="right")]
-
-    def at(self, theta: Floats) -> Banded:
-        first = self.first(theta)
-        statistic = sliding_window_view(self.lattice.statistic, self.width, axis=-1)
-        log_weights = sliding_window_view(self.lattice.log_weights, self.width)
-        values = np.empty((len(theta), self.width))
-        rows = BLOCK // self.width + 1
-        for top in range(0, len(theta), rows):
-            part = slice(top, top + rows)
-            logs = log_weights[first[part]]
-            logs -= self.law.deviance(statistic[:, first[part]], theta[part, None])
-            block = np.exp(np.maximum(logs, FLOOR, out=logs), out=values[part])
-            block /= block.sum(axis=1, keepdims=True)
-        return Banded(first, values, len(self.lattice.places))
+    def windows(self, theta: Floats, first: Ints) -> Floats:
+        logs = self.log_weights[first]
+        logs -= self.law.deviance(self.statistics[:, first], theta[:, None])
+        return logs
 
     def outcomes(self, theta: Floats) -> Floats:
         return self.lattice.statistic[0]
-
-    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
-        mixture = np.zeros(len(self.lattice.places))
-        for part in sheaves(len(atoms)):
-            mixture += self.at(atoms[part]).mix(weights[part])
-        # Truncation takes at most e^−CUT from any outcome's mass. This is its effect on log q.
-        doubt = np.log1p(math.exp(-CUT) / np.maximum(mixture, math.exp(2 * FLOOR)))
-        doubts = sliding_window_view(doubt, self.width)
-
-        def curve(theta: Floats) -> Floats:
-            result, moved = np.empty((2, len(theta)))
-            for part in sheaves(len(theta)):
-                form = self.at(theta[part])
-                result[part] = form.divergence(mixture)
-                moved[part] = np.vecdot(form.values, doubts[form.first])
-            for index in np.flatnonzero((moved > TRUSTED) | np.isinf(result)):
-                result[index] = self._untruncated(theta[index : index + 1], atoms, weights)
-            return result
-
-        return curve
-
-    def _untruncated(self, theta: Floats, atoms: Floats, weights: Floats) -> float:
-        """One row's divergence from a mixture whose mass lies far away, summed in logarithms."""
-        (first,) = self.first(theta)
-        statistic = self.lattice.statistic[:, first : first + self.width]
-        own = self.law.deviance(statistic, theta)
-        others = self.law.deviance(statistic, atoms[:, None])
-        log_mixture = scipy.special.logsumexp(-others, b=weights[:, None], axis=0)
-        kept = np.isfinite(own)
-        if np.isinf(log_mixture[kept]).any():
-            return math.inf
-        row = scipy.special.softmax(self.lattice.log_weights[first : first + self.width] - own)
-        return float(row[kept] @ (-own[kept] - log_mixture[kept]))
 
     def arc(self, theta: Floats) -> Floats:
         return self.law.coordinate(theta) - self.start

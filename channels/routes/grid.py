@@ -1,4 +1,4 @@
-"""A grid of θ for any one-parameter model, even in how well k observations tell its points apart."""
+"""A grid of θ for any one-parameter model, even in how well the data tell its points apart."""
 
 import math
 from typing import NamedTuple

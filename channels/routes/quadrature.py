@@ -24,7 +24,7 @@ MOST_ENTRIES = 3e7
 
 
 class Letters(NamedTuple):
-    """The values that one observation may take. Letter j has mass exp(log_prob + log_measure[j])."""
+    """The values of one observation. Letter j has mass exp(log_prob + log_measure[j])."""
 
     values: Floats
     log_measure: Floats
@@ -63,7 +63,7 @@ class Panels:
 
     @classmethod
     def of(cls, model: Model, theta: Floats, tolerance: float) -> Self:
-        """Split panels until each one's mass is right to `tolerance` at all of these points (n, d)."""
+        """Split panels until each one's mass is right to `tolerance` at all the points (n, d)."""
         breaks, masses = model.breaks(theta), model.point_masses()
         assert breaks is not None
         nodes, log_weights = model.rule(theta)

@@ -1,93 +1,113 @@
-"""A channel whose rows are dense, over one fixed list of outcomes."""
+"""A channel whose outcomes come in no order, and are sorted by the θ that make them likely."""
 
 import math
-from abc import abstractmethod
+from typing import Any, Protocol
 
 import numpy as np
 
-from channels.arrays import Floats
-from channels.forms import Dense
-from channels.routes.channel import Channel, Curve, subdivide
-from channels.routes.types import BLOCK, MOST_ENTRIES, probabilities
+from channels.arrays import EPSILON, Floats, Ints
+from channels.forms import Dense, Form
+from channels.routes.band import FLOOR, SHEAF, BandChannel, pieces
+from channels.routes.channel import NoRoute, subdivide
 
 # Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
 LOG_RATIO = 20.0
-# A row that misses more than this is a law that the outcome nodes never saw.
-UNSEEN = 1e-3
+# The outcomes left out of a row have less than this probability together.
+DROPPED = 1e-17
+# The most entries to look through for the likely outcomes, and the most to keep, on the grid.
+MOST_SEEN = 4e8
+MOST_ENTRIES = 1.5e7
 # Entries that the search for each outcome's most likely θ may look at.
 SEARCHED = 1e8
+# Any smaller log probability stands for log 0.
+NEVER = -1e25
 
 
-def normalized(rows: Floats, theta: Floats) -> Dense:
-    sums = rows.sum(axis=1, keepdims=True)
-    if not np.abs(sums - 1).max() < UNSEEN:
-        worst = np.argmax(np.nan_to_num(np.abs(sums - 1), nan=1))
-        raise ValueError(
-            f"At θ={theta[worst]:.10g} the outcomes' probabilities sum to {sums[worst, 0]:.6g}. If "
-            "the model changes quickly there, pass values of θ around it as points=."
-        )
-    rows /= sums
-    return Dense(rows)
+class Table(Protocol):
+    """Log probabilities in two steps, since the first calls the user's function."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def coefficients(self) -> Any:
+        """A function from θ, (n, 1), to one row of numbers for each."""
+
+    def logs(self, coefficients: Floats, columns: Any) -> Floats: ...
 
 
-class TableChannel(Channel):
-    """All that follows from the log probability of each of `size` outcomes."""
+class TableChannel(BandChannel):
+    """Outcome j is the table's `columns[j]`. `room` multiplies the limits on size."""
 
-    def __init__(self, grid: Floats, size: int) -> None:
-        self.grid, self.size = grid, size
-        self.most_inputs = int(8 * MOST_ENTRIES / size)
+    block = SHEAF
 
-    @abstractmethod
-    def log_rows(self, theta: Floats) -> Floats:
-        """The log probabilities, (n, size)."""
+    def __init__(self, table: Table, grid: Floats, room: float = 1) -> None:
+        self.table, self.grid, self.outside = table, grid, DROPPED / len(table)
+        if len(table) * len(grid) > room * MOST_SEEN:
+            raise NoRoute(f"its observations have {len(table):.3g} outcomes")
+        coefficients, everything = table.coefficients(grid[:, None]), slice(None)
+        first, last = np.full(len(table), len(grid)), np.full(len(table), -1)
+        for part in pieces(len(grid), len(table), SHEAF):
+            likely = table.logs(coefficients[part], everything) > math.log(self.outside)
+            for index, row in enumerate(likely, part.start):
+                np.minimum(first, index, out=first, where=row)
+                last[row] = index
+        kept = np.flatnonzero(last >= 0)
+        self.columns = kept[np.argsort(first[kept] + last[kept], kind="stable")]
+        rows = np.arange(len(grid))
+        starts = np.searchsorted(np.maximum.accumulate(last[self.columns]), rows)
+        reached = np.minimum.accumulate(first[self.columns][::-1])[::-1]
+        stops = np.searchsorted(reached, rows, side="right")
+        self.fit(*(np.resize(ends, max(2, len(grid))) for ends in (starts, stops)), len(kept))
+        if 2 * self.width > self.size:
+            self.starts, self.width = 0 * self.starts, self.size
+        if self.width * len(grid) > room * MOST_ENTRIES:
+            raise NoRoute(f"its observations have {self.width} likely outcomes at one θ")
+        self.most_inputs = int(8 * room * MOST_ENTRIES / self.width)
+        self.truncation = LOG_RATIO * DROPPED
+        # The errors of a long sum add as a random walk does.
+        self.rounding += EPSILON * math.sqrt(self.width)
 
-    def blocks(self, theta: Floats) -> list[Floats]:
-        """The points, in pieces whose rows are small enough to hold."""
-        return np.split(theta, range(rows := BLOCK // self.size + 1, len(theta), rows))
+    def windows(self, theta: Floats, first: Ints) -> Floats:
+        coefficients = self.table.coefficients(theta[:, None])
+        logs = np.empty((len(theta), self.width))
+        for start in np.unique(first):
+            columns = self.columns[start : start + self.width]
+            logs[first == start] = self.table.logs(coefficients[first == start], columns)
+        logs[logs < NEVER] = -np.inf
+        return logs
 
-    def at(self, theta: Floats) -> Dense:
-        return normalized(probabilities(self.log_rows(theta)), theta)
-
-    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
-        blocks = self.blocks
-        mixture = sum(
-            self.at(a).mix(w) for a, w in zip(blocks(atoms), blocks(weights), strict=True)
-        )
-
-        def curve(theta: Floats) -> Floats:
-            values = np.concatenate([[], *(self.at(t).divergence(mixture) for t in blocks(theta))])
-            for index in np.flatnonzero(np.isinf(values)):
-                values[index] = self._in_logarithms(theta[index : index + 1], atoms, weights)
-            return values
-
-        return curve
-
-    def _in_logarithms(self, theta: Floats, atoms: Floats, weights: Floats) -> float:
-        """One row's divergence from a mixture that is too small for floats, or truly zero."""
-        log_mixture = np.full(self.size, -np.inf)
-        for block, mass in zip(self.blocks(atoms), self.blocks(weights), strict=True):
-            logs = self.log_rows(block) + np.log(mass)[:, None]
-            log_mixture = np.logaddexp(log_mixture, np.logaddexp.reduce(logs, axis=0))
-        (own,) = self.log_rows(theta)
-        value = float(probabilities(own.copy()) @ (own - log_mixture))
-        return value if value < 1e50 else math.inf
+    def at(self, theta: Floats) -> Form:
+        band = self.band(theta)
+        if self.width < self.size:
+            return band
+        # The finite solver can leave out a dense matrix's rows, and keeps its zeros exact.
+        band.values[band.values < 2 * math.exp(FLOOR)] = 0
+        return Dense(band.values)
 
     def shtarkov(self) -> float:
         """Each outcome's greatest probability, from a parabola through its best three θ."""
-        theta = subdivide(self.grid, int(np.clip(SEARCHED / self.size / len(self.grid), 3, 64)))
-        best, rows = np.full(self.size, -np.inf), BLOCK // self.size + 1
-        for top in range(0, len(theta) - 2, rows):
-            block = theta[top : top + rows + 2]
-            logs = self.log_rows(block)
-            index = np.clip(logs.argmax(axis=0), 1, len(block) - 2) + np.array([[-1], [0], [1]])
-            x, y = block[index] - block[index[1]], np.take_along_axis(logs, index, axis=0)
-            with np.errstate(all="ignore"):
-                slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
-                bend = (slopes[1] - slopes[0]) / (x[2] - x[0])
-                slope = slopes[1] - bend * x[2]
-                step = np.clip(-slope / (2 * bend), x[0], x[2])
-                # Across a fall of several nats the log probability is no parabola.
-                smooth = (bend < 0) & (np.ptp(y, axis=0) < 1)
-                peak = np.where(smooth, y[1] + step * (slope + bend * step), -np.inf)
-            best = np.maximum.reduce([best, logs.max(axis=0), peak])
+        parts = int(np.clip(SEARCHED / self.width / len(self.grid), 3, 64))
+        theta, best = subdivide(self.grid, parts), np.full(self.size, -np.inf)
+        for cell, start in enumerate(self.starts):
+            block = theta[max(cell * parts - 1, 0) : (cell + 1) * parts + 2]
+            if len(block) > 2:
+                window = best[start : start + self.width]
+                logs = self.windows(block, np.full(len(block), start))
+                np.maximum(window, greatest(block, logs), out=window)
         return float(np.logaddexp.reduce(best))
+
+
+@np.errstate(all="ignore")
+def greatest(theta: Floats, logs: Floats) -> Floats:
+    """The maximum of each column, between its rows too."""
+    index = np.clip(logs.argmax(axis=0), 1, len(theta) - 2) + np.array([[-1], [0], [1]])
+    x, y = theta[index] - theta[index[1]], np.take_along_axis(logs, index, axis=0)
+    slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
+    bend = (slopes[1] - slopes[0]) / (x[2] - x[0])
+    slope = slopes[1] - bend * x[2]
+    step = np.clip(-slope / (2 * bend), x[0], x[2])
+    # Across a fall of several nats the log probability is no parabola.
+    smooth = (bend < 0) & (np.ptp(y, axis=0) < 1)
+    return np.maximum(
+        logs.max(axis=0), np.where(smooth, y[1] + step * (slope + bend * step), -np.inf)
+    )

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from channels.arrays import EPSILON, Floats
+from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense
+from channels.routes.band import FLOOR, SHEAF, normalize, pieces
 from channels.routes.channel import Channel, Curve, NoRoute, subdivide
 from channels.routes.quadrature import ORDER, Panels
-from channels.routes.table import LOG_RATIO, TableChannel, normalized
-from channels.routes.types import BLOCK, COARSE, FINE, MOST_ENTRIES, Source, Tally, probabilities
+from channels.routes.table import LOG_RATIO, MOST_ENTRIES, TableChannel
+from channels.routes.types import COARSE, FINE, Source, Tally
 
 MOST_ORDER = 40
 # A law that a spline through the grid foretells to this, in standard deviations, holds no surprise.
@@ -32,20 +33,20 @@ class TallyChannel(TableChannel):
         continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
         self.route = "quadrature" if continuous else "types"
         growth = (order / ORDER) ** sum(source.repeats for source in continuous)
-        self.tally = Tally.of(sources, grid[:, None], order, room=min(growth, 4))
-        super().__init__(grid, len(self.tally.log_sequences))
+        self.tally = Tally(sources, grid[:, None], order, min(growth, 4))
+        super().__init__(self.tally, grid, min(growth, 4))
         # A log probability is a sum of k terms, and loses an ulp of that.
         noise = EPSILON * sum(source.repeats for source in sources)
         self.rounding += 4 * noise
         sums = [np.exp(source.table(grid[:, None], order)).sum(axis=1) for source in sources]
         lost = sum(s.repeats * np.abs(own - 1).max() for s, own in zip(sources, sums, strict=True))
-        self.truncation = LOG_RATIO * float(lost)
+        self.truncation += LOG_RATIO * float(lost)
 
     @cached_property
     def probes(self) -> Floats:  # type: ignore[override]
         """Of the scanned points, those where the grid alone does not foretell the law."""
         knots, sources, order = subdivide(self.grid, 2), self.tally.sources, self.tally.order
-        if len(self.scanned) * self.size < BLOCK or not self.regular:
+        if len(self.scanned) * self.width < 2 * SHEAF or not self.regular:
             return self.scanned
         surprise = np.zeros(len(self.scanned))
         for source in sources:
@@ -56,16 +57,13 @@ class TallyChannel(TableChannel):
             surprise += math.sqrt(source.repeats) * np.abs(foretold - true).sum(axis=1)
         return self.scanned[~(surprise < FORETOLD)]
 
-    def log_rows(self, theta: Floats) -> Floats:
-        return self.tally.log_rows(theta[:, None])
-
     def outcomes(self, theta: Floats) -> Floats:
         """For one observation its value, and otherwise how often each letter occurred."""
         source, *others = self.tally.sources
         if not others and source.repeats == 1 and not callable(alphabet := source.alphabet):
             if isinstance(alphabet, Panels):
                 alphabet = alphabet.letters(theta[:, None], self.tally.order)
-            return alphabet.values[self.tally.counts[0].argmax(axis=1)]
+            return alphabet.values[self.tally.counts[0].argmax(axis=1)[self.columns]]
         return np.arange(self.size, dtype=np.float64)
 
     def refined(self) -> "TallyChannel | None":
@@ -78,10 +76,13 @@ class TallyChannel(TableChannel):
 class RowsChannel(TallyChannel):
     """The same for a model whose only parameter values are those of the grid."""
 
+    def fit(self, starts: Ints, stops: Ints, size: int) -> None:
+        """The rows are in no order, so each keeps every outcome."""
+        super().fit(0 * starts, np.full_like(stops, size), size)
+
     def shtarkov(self) -> float:
-        best = np.max(
-            [self.log_rows(block).max(axis=0) for block in self.blocks(self.grid)], axis=0
-        )
+        blocks = (self.grid[part] for part in pieces(len(self.grid), self.width, SHEAF))
+        best = np.max([self.windows(t, np.zeros(len(t), int)).max(axis=0) for t in blocks], axis=0)
         return float(np.logaddexp.reduce(best))
 
 
@@ -98,7 +99,7 @@ class CutChannel(Channel):
         self.grid, self.probes, self.regular = grid, probes, regular
         # Each input brings panels of its own, and a survey doubles the inputs.
         edges = len(panels.letters(grid[:, None], 1).values) - len(panels.edges)
-        self.most_inputs = math.isqrt(int(MOST_ENTRIES * len(grid) / max(edges, 1) / order))
+        self.most_inputs = math.isqrt(int(2 * MOST_ENTRIES * len(grid) / max(edges, 1) / order))
         if 2 * len(grid) > self.most_inputs and order == ORDER:
             raise NoRoute("its moving edges need too many quadrature nodes")
         self.truncation = LOG_RATIO * float(np.abs(self._rows(grid).sum(axis=1) - 1).max())
@@ -121,10 +122,11 @@ class CutChannel(Channel):
 
     def _rows(self, theta: Floats) -> Floats:
         letters = self.panels.letters(theta[:, None], self.order)
-        return probabilities(letters.log_masses(self.panels.model, theta[:, None]))
+        logs = letters.log_masses(self.panels.model, theta[:, None])
+        return np.exp(logs, out=np.zeros_like(logs), where=logs > 2 * FLOOR)
 
     def at(self, theta: Floats) -> Dense:
-        return normalized(self._rows(theta), theta)
+        return Dense(normalize(self._rows(theta), theta))
 
     def outcomes(self, theta: Floats) -> Floats:
         return self.panels.letters(theta[:, None], self.order).values

@@ -1,8 +1,8 @@
 """The law of k observations through their type: how often each letter occurred."""
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,21 +12,14 @@ from channels.arrays import Floats, Ints
 from channels.families import Binomial, saddle
 from channels.model import Model
 from channels.routes.channel import NoRoute
-from channels.routes.quadrature import ORDER, Letters, Panels, countable
+from channels.routes.quadrature import Letters, Panels, countable
 
-# The most types to enumerate, and the most entries in a channel's matrix on its grid.
+# The most types to enumerate.
 MOST_TYPES = 2_500_000
-MOST_ENTRIES = 2.5e7
-# Types are dropped if together they have less than this probability at every point of the grid.
-DROPPED = 1e-17
 # Stands in for log 0, so that a letter which does not occur contributes no 0·∞.
 IMPOSSIBLE = -1e200
-# Smaller probabilities are flushed to zero: subnormal numbers slow BLAS down.
-LOG_LEAST = -250.0
 # The error allowed in each panel's mass: for a regular model, and for one that is not.
 FINE, COARSE = 1e-13, 1e-7
-# Entries of a table computed at once.
-BLOCK = 2**21
 
 
 def count_types(letters: int, k: int) -> float:
@@ -95,60 +88,33 @@ def sources_of(model: Model, k: int, theta: Floats, regular: bool) -> list[Sourc
     return [Source.of(part, k, theta, regular) for part in parts]
 
 
-@dataclass(frozen=True, eq=False)
 class Tally:
-    """The types of all sources together, less those that no θ makes likely."""
+    """The types of all sources together, on the letters of one order of quadrature."""
 
-    sources: list[Source]
-    order: int
-    counts: list[Any]
-    log_sequences: Floats
-    # Which of each source's types makes up each outcome.
-    parts: tuple[Ints, ...]
-
-    @classmethod
-    def of(cls, sources: list[Source], theta: Floats, order: int = ORDER, room: float = 1) -> Self:
-        """For points between those of a grid (n, d). `room` multiplies the limits on size."""
-        sizes = [source.table(theta[:1], order).shape[1] for source in sources]
-        total = math.prod(count_types(m, s.repeats) for m, s in zip(sizes, sources, strict=True))
-        if total > room * MOST_TYPES or total * len(theta) > 20 * room * MOST_ENTRIES:
+    def __init__(self, sources: list[Source], theta: Floats, order: int, room: float = 1) -> None:
+        self.sources, self.order = sources, order
+        sizes = [(source.table(theta[:1], order).shape[1], source.repeats) for source in sources]
+        total = math.prod(count_types(*size) for size in sizes)
+        if total > room * MOST_TYPES:
             raise NoRoute(f"its observations have {total:.3g} types")
-        counts, logs = zip(
-            *(enumerate_types(m, s.repeats) for m, s in zip(sizes, sources, strict=True)),
-            strict=True,
+        self.counts, self.log_sequences = zip(*(enumerate_types(*s) for s in sizes), strict=True)
+        self.shape = tuple(len(own) for own in self.log_sequences)
+        self.cuts = np.cumsum([letters for letters, _ in sizes])[:-1]
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """The log probability of every source's letters, side by side."""
+        return np.maximum(np.hstack([s.table(theta, self.order) for s in self.sources]), IMPOSSIBLE)
+
+    def logs(self, coefficients: Floats, columns: slice | Ints) -> Floats:
+        if len(self.sources) == 1:
+            return coefficients @ self.counts[0][columns].T + self.log_sequences[0][columns]
+        chosen = np.unravel_index(np.arange(len(self))[columns], self.shape)
+        tables = np.split(coefficients, self.cuts, axis=1)
+        parts = zip(tables, self.counts, self.log_sequences, chosen, strict=True)
+        return functools.reduce(
+            np.add,
+            ((table @ counts.T + logs).take(own, axis=1) for table, counts, logs, own in parts),
         )
-        parts = tuple(np.indices([len(own) for own in logs]).reshape(len(logs), -1))
-        sequences = np.sum([own[part] for own, part in zip(logs, parts, strict=True)], axis=0)
-        whole = cls(sources, order, list(counts), sequences, parts)
-        best = np.full(len(sequences), -np.inf)
-        for block in whole.blocks(theta):
-            np.maximum(best, whole.log_rows(block).max(axis=0), out=best)
-        kept = best > math.log(DROPPED / len(best))
-        if kept.sum() * len(theta) > room * MOST_ENTRIES:
-            raise NoRoute(f"its observations have {kept.sum()} likely types")
-        used, parts = zip(*(np.unique(p[kept], return_inverse=True) for p in parts), strict=True)
-        counts = tuple(own[rows] for own, rows in zip(counts, used, strict=True))
-        return cls(sources, order, list(counts), sequences[kept], parts)
-
-    def blocks(self, theta: Floats) -> list[Floats]:
-        """The points, in pieces whose rows are small enough to hold."""
-        rows = BLOCK // len(self.log_sequences) + 1
-        return [theta[top : top + rows] for top in range(0, len(theta), rows)]
-
-    def log_rows(self, theta: Floats) -> Floats:
-        logs = [
-            np.maximum(source.table(theta, self.order), IMPOSSIBLE) @ counts.T
-            for source, counts in zip(self.sources, self.counts, strict=True)
-        ]
-        if len(logs) == 1:
-            return np.ascontiguousarray(logs[0]) + self.log_sequences
-        return sum(
-            (own[:, part] for own, part in zip(logs, self.parts, strict=True)), self.log_sequences
-        )
-
-
-def probabilities(logs: Floats) -> Floats:
-    """Rows from their logarithms, which are overwritten."""
-    rows = np.exp(np.maximum(logs, LOG_LEAST, out=logs), out=logs)
-    rows -= math.exp(LOG_LEAST)
-    return np.maximum(rows, 0, out=rows)
