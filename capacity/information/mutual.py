@@ -13,7 +13,7 @@ from capacity.results.atoms import AtomicPrior
 from capacity.results.estimate import with_errors
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
-from channels.arrays import repeats, scalar_or_array
+from channels.arrays import positive, repeats, scalar_or_array
 from channels.discretization import MOST_SURVEYED
 from channels.forms.checks import real_array
 from channels.model import Model
@@ -25,11 +25,14 @@ TAIL = 1e-15
 MOST_ATOMS = 10**6
 
 
-def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -> float:
+def mutual_information(
+    model: Model, prior: Any, k: int = 1, *, tol: float | None = None, seed: int = 0
+) -> float:
     """I(θ; Tᵏ) = ∫ KL(p(Tᵏ | θ) ‖ m) dπ(θ) in nats, where m is the mixture under the prior π.
 
     `prior` is one of ours, with a density or with atoms, or a frozen `scipy.stats` distribution.
-    Where the channel must be sampled, the float returned has a `standard_error`.
+    Where the channel must be sampled, the float returned has a `standard_error`: `tol` is the
+    one to aim for.
 
     >>> import scipy.stats
     >>> from channels import Bernoulli
@@ -37,12 +40,13 @@ def mutual_information(model: Model, prior: Any, k: int = 1, *, seed: int = 0) -
     0.853997346
     """
     prior, k = prior_for(require_model(model), prior), repeats(k)
+    tol = None if tol is None else positive("tol", tol)
     with one_blas_thread, np.errstate(all="ignore"), suppress(NoRoute):
         if model.space.dimension == 1:
             return Mixture.of(model, prior, k, np.empty(0)).information()
         if model.space.dimension <= MOST_SURVEYED:
             return region_information(model, prior, k)
-    return with_errors(*np.array(sampled_information(model, prior, k, seed)))
+    return with_errors(*np.array(sampled_information(model, prior, k, seed, tol)))
 
 
 def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: int = 0) -> Any:
