@@ -29,10 +29,17 @@ NESTED_TOL = 0.01
 FIRST_DRAWS, MOST_DRAWS = 2**11, 2**15
 # Nanoseconds that those pairs may take.
 NESTED_WORK = 2e10
+# Draws are dear, so each gets several data sets while they fit in this share of that work.
+REPEATED, MOST_REPEATS = 0.03, 16
 # If a data set's own θ holds more of its posterior than this, the draws are too few to correct.
-MOST_OWN = 0.1
+# Above the second figure, the most draws will not bring it down that far.
+MOST_OWN, HOPELESS = 0.1, 0.7
 # Levels that cut a one-parameter density into cells, besides the grid's, out to its last 1e-6.
 LEVELS = np.union1d(np.linspace(0, 1, 129), scipy.special.expit(np.linspace(-14, 14, 57)))
+# About what cells in place of a density, and the survey's trace of all θ, do to a redundancy.
+CELLS = 3e-4
+# For a θ outside these quantiles, cells go on past it by this share of their whole span.
+TAIL, BEYOND = 1e-4, 0.25
 
 
 class Atoms(NamedTuple):
@@ -51,7 +58,7 @@ def sampled_information(
         if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
             return nested_information(model, prior, k, seed, tol or NESTED_TOL)
         tol = tol or DEFAULT_TOL
-        theta, weights, widest = as_atoms(model, prior, k, tol)
+        theta, weights, widest = as_atoms(model, prior, k, tol, np.empty(0))
         if len(theta) <= LANDMARKS or model.space.dimension > 1:
             tiles = [Tile(everything := np.arange(len(theta)), everything)]
         else:
@@ -68,7 +75,7 @@ def sampled_redundancy(
     with one_blas_thread, np.errstate(under="ignore"):
         if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
             return nested_redundancy(model, prior, points, k, seed)
-        atoms, weights, widest = as_atoms(model, prior, k, DEFAULT_TOL)
+        atoms, weights, widest = as_atoms(model, prior, k, DEFAULT_TOL, points)
         if model.space.dimension > 1 or len(atoms) * len(points) <= LANDMARKS:
             return redundancy_at(model, k, atoms, weights, points, seed)
         theta, index = np.unique(np.vstack([atoms, points]), axis=0, return_inverse=True)
@@ -77,7 +84,7 @@ def sampled_redundancy(
         sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed, progress)
         merged = np.bincount(own, weights, len(theta)).astype(np.float64)
         found = survey(sampler, layout, merged, np.zeros(len(theta)))
-        values, errors = np.maximum(found.values[asked], 0), found.errors[asked]
+        values, errors = np.maximum(found.values[asked], 0), np.hypot(found.errors[asked], CELLS)
         far = values > found.trusted
         values[far], errors[far] = redundancy_at(model, k, atoms, weights, points[far], seed)
     return values, errors
@@ -88,20 +95,44 @@ def in_order(model: Model, k: int, theta: Floats, widest: int, tol: float) -> La
     return lay_out(model, k, theta, np.arange(len(theta))[:, None], widest, reach_for(tol))
 
 
-def as_atoms(model: Model, prior: Any, k: int, tol: float) -> Atoms:
+def as_atoms(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Atoms:
     """The prior's own atoms, or the middles of cells too small for the data to see into."""
-    space, widest = model.space, 1
-    quantile = getattr(prior, "ppf", None) or getattr(prior, "icdf", None)
-    if quantile is None:
-        theta, weights = prior.atoms, prior.weights
-    else:
-        low, high = quantile(LEVELS[[1, -2]])
-        grid = grid_for(model, k, np.empty((0, 1)), tol, Space.of({space.names[0]: (low, high)}))
-        levels = np.union1d(LEVELS, prior.cdf(grid.axes[0]))
-        theta = np.clip(quantile(levels[:-1] + np.diff(levels) / 2), low, high)
-        weights, widest = np.diff(levels), grid.widest
-    theta, index = np.unique(space.points(theta[weights > 0])[0], axis=0, return_inverse=True)
+    theta, weights, widest = (
+        (prior.atoms, prior.weights, 1)
+        if isinstance(prior, AtomicPrior)
+        else cells(model, prior, k, tol, asked)
+    )
+    theta, index = np.unique(model.space.points(theta[weights > 0])[0], axis=0, return_inverse=True)
     return Atoms(theta, np.bincount(index, weights[weights > 0]).astype(np.float64), widest)
+
+
+def cells(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Atoms:
+    """Cells between the prior's quantiles, and in its tails out to beyond any θ `asked` about."""
+    quantile = getattr(prior, "ppf", None) or prior.icdf
+    least, low, first, last, high, most = quantile(
+        np.array([0, LEVELS[1], TAIL, 1 - TAIL, LEVELS[-2], 1])
+    )
+    asked = asked[np.isfinite(asked)]
+    start, end = asked.min(initial=low), asked.max(initial=high)
+    margin = BEYOND * (end - start)
+    start = max(start - margin, (start + least) / 2, least) if (asked < first).any() else low
+    end = min(end + margin, (end + most) / 2, most) if (asked > last).any() else high
+    space = model.space
+    start, end = min(max(start, space.lower[0]), low), max(min(end, space.upper[0]), high)
+    space.points([low, high])
+    grid = grid_for(model, k, np.empty((0, 1)), tol, Space.of({space.names[0]: (start, end)}))
+    (axis,) = grid.axes
+    levels = np.union1d(LEVELS, prior.cdf(axis[(axis > low) & (axis < high)]))
+    parts = [(quantile(levels[:-1] + np.diff(levels) / 2).clip(low, high), np.diff(levels))]
+    # So far out a CDF has lost its digits, and the density gives the weights.
+    for side, cuts in (0, np.append(axis[axis < low], low)), (-1, np.append(high, axis[axis > high])):
+        if len(cuts) > 2:
+            middles = cuts[:-1] + np.diff(cuts) / 2
+            masses = np.exp(prior.logpdf(middles)) * np.diff(cuts)
+            parts.append((middles, masses))
+            parts[0][1][side] = max(parts[0][1][side] - masses.sum(), 0)
+    theta, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Atoms(theta, weights, grid.widest)
 
 
 def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -> Floats:
@@ -115,23 +146,26 @@ def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -
 def nested_information(
     model: Model, prior: Any, k: int, seed: Any, tol: float
 ) -> tuple[float, float]:
-    """The information of n draws of the prior, with one data set from each, corrected for n.
+    """The information of n draws of the prior, with a few data sets from each, corrected for n.
 
     The mixture of the draws overrates a data set, since its own θ is among them. To first order
     that costs half of that θ's share of the posterior. Half of the correction joins the error.
     """
     generator, size = np.random.default_rng(seed), FIRST_DRAWS
+    atoms = np.empty((0, model.space.dimension))
     while True:
-        found = likelihood(model, k, draws(model, prior, size, generator), tol)[0]
-        random = Host(np.random.SeedSequence(generator.integers(2**63)))
-        values = log_ratios(found, size, np.arange(size), np.full(size, 1 / size), random)
+        atoms = np.vstack([atoms, draws(model, prior, size - len(atoms), generator)])
+        found = likelihood(model, k, atoms, tol)[0]
+        room = NESTED_WORK / (size * found.cost)
+        sources = np.arange(size).repeat(int(np.clip(REPEATED * room, 1, MOST_REPEATS)))
+        values = log_ratios(found, size, sources, np.full(size, 1 / size), Host(generator))
         own = np.expm1(values) / size
-        values += own / 2
+        values = (values + own / 2).reshape(size, -1).mean(axis=1)
         error = math.hypot(values.std(ddof=1) / math.sqrt(size), own.mean() / 4)
-        most = min(MOST_DRAWS, size * math.sqrt(NESTED_WORK / (size * found.cost)))
-        if error <= tol or most < 1.5 * size:
+        most = min(MOST_DRAWS, size * math.sqrt(room))
+        if error <= tol or most < 1.25 * size or own.mean() > HOPELESS:
             break
-        size = int(min(most, size * max(1.5, 1.2 * (error / tol) ** 2)))
+        size = int(min(most, size * max(1.25, 1.2 * (error / tol) ** 2)))
     if own.mean() > MOST_OWN:
         raise too_large(f"the data tell apart most of the {size} draws that stand for the prior")
     return max(float(values.mean()), 0.0), error
@@ -141,7 +175,7 @@ def nested_redundancy(
     model: Model, prior: Any, points: Floats, k: int, seed: Any
 ) -> tuple[Floats, Floats]:
     """The redundancy under draws of the prior. What it differs by between them joins the error."""
-    generator, size, weights = np.random.default_rng(seed), 4 * FIRST_DRAWS, np.ones(1)
+    generator, size = np.random.default_rng(seed), 4 * FIRST_DRAWS
     atoms, weights = draws(model, prior, size, generator), np.full(size, 1 / size)
     values, errors = redundancy_at(model, k, atoms, weights, points, generator)
     halves = [

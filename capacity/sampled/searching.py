@@ -1,6 +1,9 @@
 """From a mean model with many parameters to a Solution, by a search with no guarantee."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import scipy
 
 from capacity.finite import one_blas_thread
 from capacity.progress import progress
@@ -125,10 +128,21 @@ def first_swarm(surface: Surface, generator: np.random.Generator) -> tuple[Swarm
         if gap < APART or priced:
             break
         size *= 2
-    extremes = np.append(pool.spending.argmin(axis=0), pool.spending.argmax(axis=0))
-    atoms = pool.take(np.append(extremes, picked)[:size])
+    atoms = surface.at(np.vstack([*extremes(surface, pool), pool.places[picked]])[:size])
     log_weights, tilt = feasible(surface, atoms, np.zeros(size), np.zeros(pool.spending.shape[1]))
     return Swarm(atoms, log_weights, tilt), size
+
+
+def extremes(surface: Surface, pool: Particles) -> Iterator[Floats]:
+    """The places where each cost is least and greatest, which decide if a budget can be met."""
+    for index, values in enumerate(pool.spending.T):
+        for sign in np.array([1, -1]) / (np.ptp(values) or 1):
+            yield scipy.optimize.minimize(
+                lambda at, index, sign: sign * surface.at(at[None]).spending[0, index],
+                pool.places[(sign * values).argmin()],
+                args=(index, sign),
+                bounds=scipy.optimize.Bounds(0, 1),
+            ).x
 
 
 def prior_of(surface: Surface, swarm: Swarm) -> tuple[Particles, Floats]:

@@ -15,8 +15,8 @@ from channels.sampled.form import sampled_form
 from channels.sampled.sampler import DEFAULT_TOL, Sampler, reach_for
 from channels.sampled.tiles import MOST_LANDMARKS, lay_out
 
-# Data sets for each row: wanted, and the fewest. The entries that they may fill: 160 MB.
-PER_ROW, LEAST_PER_ROW, MAX_ENTRIES = 1000, 10, 2e7
+# Data sets wanted, in all and for each row; the fewest; and the entries they may fill: 160 MB.
+WANTED, PER_ROW, LEAST_PER_ROW, MAX_ENTRIES = 2**14, 150, 10, 2e7
 # Nanoseconds that drawing them may take.
 WORK = 5e9
 
@@ -30,7 +30,8 @@ def sampled_channel(model: Model, k: int, points: Floats, seed: Any = 0) -> Form
     layout = lay_out(model, k, theta, np.arange(n)[:, None], 1, reach_for(DEFAULT_TOL))
     sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed)
     window = np.mean([len(tile.window) for tile in layout.tiles])
-    size = max(min(PER_ROW * n, MAX_ENTRIES / window, WORK / sampler.cost), LEAST_PER_ROW * n)
+    size = min(max(WANTED, PER_ROW * n), MAX_ENTRIES / window, WORK / sampler.cost)
+    size = max(size, LEAST_PER_ROW * n)
     rows = scipy.sparse.eye_array(n, format="csc")
     matrix = sampled_form(sampler, rows, 1 / layout.crowding, size).tosparse()
     return Dense(matrix.toarray()) if math.prod(matrix.shape) <= 2 * MAX_ENTRIES else Sparse(matrix)

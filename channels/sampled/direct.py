@@ -44,7 +44,7 @@ def redundancy_at(
     most: int = WANTED,
 ) -> tuple[Floats, Floats]:
     """KL(p(Tᵏ | θ) ‖ the atoms' mixture) at each point, and its standard error."""
-    random, parts = Host(np.random.SeedSequence(np.random.default_rng(seed).integers(2**63))), []
+    random, parts = Host(seed), []
     for top in range(0, len(points), POINTS):
         theta = np.vstack([atoms, points[top : top + POINTS]])
         found = likelihood(model, k, theta, DEFAULT_TOL)[0]

@@ -16,7 +16,7 @@ SPARSE_COST = 8
 class Host:
     """NumPy's generator."""
 
-    def __init__(self, seed: np.random.SeedSequence) -> None:
+    def __init__(self, seed: Any) -> None:
         self.generator = np.random.default_rng(seed)
 
     def choice(self, shares: Array, size: int) -> Array:
