@@ -125,7 +125,10 @@ def cells(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Atoms:
     levels = np.union1d(LEVELS, prior.cdf(axis[(axis > low) & (axis < high)]))
     parts = [(quantile(levels[:-1] + np.diff(levels) / 2).clip(low, high), np.diff(levels))]
     # So far out a CDF has lost its digits, and the density gives the weights.
-    for side, cuts in (0, np.append(axis[axis < low], low)), (-1, np.append(high, axis[axis > high])):
+    for side, cuts in (
+        (0, np.append(axis[axis < low], low)),
+        (-1, np.append(high, axis[axis > high])),
+    ):
         if len(cuts) > 2:
             middles = cuts[:-1] + np.diff(cuts) / 2
             masses = np.exp(prior.logpdf(middles)) * np.diff(cuts)

@@ -27,6 +27,10 @@ from tests.capacity.sampled.disguises import (
 )
 
 
+def power_of_p(a):
+    return from_distribution(lambda p: scipy.stats.bernoulli(p**a), {"p": (0, 1)})
+
+
 def test_cauchy_location_takes_the_sampled_route():
     model = from_distribution(lambda m: scipy.stats.cauchy(m), {"m": (-4, 4)})
     best = capacity.solve(model, k=100)
@@ -98,7 +102,7 @@ def test_two_moving_edges_have_a_finite_upper_bound():
         (lambda: from_distribution(lambda m: scipy.stats.laplace(m), {"m": (-2, 2)}), 1),
         (lambda: censor(Gamma(shape=(1, 5), rate=1), upper=3), 1),
         (lambda: from_distribution(lambda p: scipy.stats.binom(3, [p, p * p]), {"p": (0, 1)}), 2),
-        (lambda: with_covariate(lambda a: Poisson((0, 5), background=a), [1, 2, 5]), 1),
+        (lambda: with_covariate(power_of_p, [1, 2, 5]), 3),
     ],
     ids=["kink", "mixed", "design", "covariate"],
 )
@@ -164,7 +168,9 @@ def test_a_seed_repeats_and_a_result_pickles():
     assert pickle.loads(pickle.dumps(first)).redundancy(0.3) == first.redundancy(0.3)
 
 
-@pytest.mark.parametrize(("options", "remedy"), [({"tol": 1e-9}, "tol"), ({"max_iter": 1}, "max_iter")])
+@pytest.mark.parametrize(
+    ("options", "remedy"), [({"tol": 1e-9}, "tol"), ({"max_iter": 1}, "max_iter")]
+)
 def test_stopping_short_keeps_valid_bounds(options, remedy):
     with pytest.raises(NotConverged, match=f"Raise {remedy}") as caught:
         sampled(Bernoulli(), 20, **options)

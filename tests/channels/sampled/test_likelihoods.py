@@ -5,7 +5,7 @@ import pytest
 import scipy
 
 from capacity import solve
-from channels import Bernoulli, Gamma, Normal, from_distribution, from_mean
+from channels import Bernoulli, Gamma, Normal, discretize, from_distribution, from_mean
 from channels.sampled import kernels, sampled_channel
 from channels.sampled.estimates import information
 from channels.sampled.likelihoods import Counted, Gaussian, Observed, likelihood
@@ -28,9 +28,15 @@ def test_mean_log_ratio_is_the_divergence(k, raw):
     assert abs(ratios.mean() - DIVERGENCE) < 4 * ratios.std() / math.sqrt(4000) + 1e-5
 
 
-def test_a_pole_that_moves_is_not_tabulated():
-    model = from_distribution(lambda m: scipy.stats.gamma(0.5, m), {"m": (0, 1)})
-    assert isinstance(likelihood(model, 10, np.linspace(0, 0.1, 9)[:, None], 0.002)[0], Observed)
+def test_an_outcome_with_no_quadrature_is_taken_one_observation_at_a_time():
+    model = from_distribution(
+        lambda v: scipy.stats.multivariate_normal(np.zeros(8), v * np.eye(8)), {"v": (1, 2)}
+    )
+    rows, weights, theta = np.arange(2), np.full(2, 0.5), np.array([[1.0], [2.0]])
+    assert isinstance(likelihood(model, 2, theta, 0.002)[0], Observed)
+    found = information(Sampler(model, 2, theta, [Tile(rows, rows)], 0.005, seed=0), weights)
+    exact = solve(discretize(Normal(0, (1, 2)), 16, np.sqrt([1, 2]))).capacity
+    assert abs(found.value - exact) < 4 * found.standard_error
 
 
 def test_windows_reach_across_a_fold_and_no_further():
