@@ -35,7 +35,8 @@ def agrees(matrix):
 
 
 def sweeps_agree(matrix):
-    single, sharded = sweep_matrix(matrix, tol=1e-3), sweep_matrix(shard(matrix), tol=1e-3)
+    single, sharded = sweep_matrix(matrix, tol=3e-2), sweep_matrix(shard(matrix), tol=3e-2)
+    assert len(single.history.upper) > 10
     np.testing.assert_allclose(sharded.history.upper, single.history.upper, atol=1e-12)
 
 
