@@ -1,6 +1,8 @@
 """A density of parameters that do not separate, and whether it has an integral."""
 
+import itertools
 import math
+import time
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -20,6 +22,10 @@ from channels.space import Space
 AFFORDABLE = 400_000
 # Rays along which a density of many parameters is followed to the boundary.
 RAYS = 128
+# A slow model's normalizer is not attempted if it would take more seconds than this.
+PATIENCE = 60
+# Distances in u at which an axis is followed: the second, if the model fails at the first.
+LADDERS = (9, 12, 15, 18), (4, 4.7, 5.4, 6.1)
 # An integral that moves by more than this between two sizes of box has not converged.
 CONVERGED = 1e-3
 # The shares of the weight from divergent integrals at which a density is improper, or proper.
@@ -92,7 +98,7 @@ class Block:
 
 def integrate(box: Space, nest: Nest) -> Integral | None:
     """The integral over all of a nest's parameters, or None if it costs too much."""
-    if nest.cost(0) > AFFORDABLE:
+    if nest.cost(0) > AFFORDABLE or nest.cost(0) * seconds_per_point(box, nest) > PATIENCE:
         return None
 
     def read(nest: Nest) -> Floats:
@@ -111,25 +117,34 @@ def integrate(box: Space, nest: Nest) -> Integral | None:
     return Integral(None, notes=(f"Its integral over {names} does not settle as the box grows.",))
 
 
+def seconds_per_point(box: Space, nest: Nest) -> float:
+    points, began = probes(box, 64), time.process_time()
+    nest.terms(points)
+    return (time.process_time() - began) / len(points)
+
+
 def _along_axes(box: Space, function: LogDensity) -> Integral | None:
     """Improper, if the mass does not fall off as some one parameter runs to an end."""
-    lines, base = axes(box), to_stretched(axes(box), probes(box, 3))
-    for j, line in enumerate(lines):
-        far = np.array([line.limits(size) for size in (9, 12, 15, 18)]).T
-        u = np.broadcast_to(base[:, None, None], (len(base), *far.shape, len(lines))).copy()
-        u[..., j] = far
-        points, log_slopes = from_stretched(lines, u.reshape(-1, len(lines)))
-        try:
-            values = (function(points) + log_slopes).reshape(u.shape[:-1])
-        except (ValueError, ArithmeticError):
-            continue
-        rises = np.diff(values)
-        steady = (rises[..., 1:] > -1e-4) & (np.diff(rises) > -1e-2)
-        if (sides := steady.min(axis=(0, 2))).any():
-            end = line.lower if sides[0] else line.upper
-            return Integral(
-                False, notes=(f"Its integral diverges as {box.names[j]} goes to {end:g}.",)
-            )
+    lines = axes(box)
+    base = to_stretched(lines, probes(box, 3))
+    for (j, line), side in itertools.product(enumerate(lines), (0, 1)):
+        for sizes in LADDERS:
+            u = np.repeat(base, len(sizes), axis=0)
+            u[:, j] = np.tile([line.limits(size)[side] for size in sizes], len(base))
+            points, log_slopes = from_stretched(lines, u)
+            try:
+                values = (function(points) + log_slopes).reshape(len(base), -1)
+            except (ValueError, ArithmeticError):
+                continue
+            rises, bends = np.diff(values), np.diff(values, 2)
+            # Rounding noise rises too, but not so evenly.
+            steady = (rises[:, 1:] > -1e-4) & ((abs(bends) < 1e-2) | (bends > abs(rises[:, :-1])))
+            if steady.all(axis=1).any():
+                end = line.upper if side else line.lower
+                note = f"Its integral diverges as {box.names[j]} goes to {end:g}."
+                return Integral(False, notes=(note,))
+            if not np.isnan(values).any():
+                break
     return None
 
 

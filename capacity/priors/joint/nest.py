@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -34,12 +35,12 @@ BOUNDED_NODES, UNBOUNDED_NODES = 50, 120
 ROWS_AT_ONCE = 1024
 # The log of an information that has underflowed is no more than this.
 UNDERFLOW = -745.0
-# The most evaluations that finding a box may take.
-BUDGET = 4_000_000
+# The most evaluations that finding a box may take, and the most seconds.
+BUDGET, LONGEST = 4_000_000, 300
 
 
 class TooCostly(Exception):
-    """The integrals need more than BUDGET evaluations."""
+    """The integrals cost more than BUDGET or LONGEST allows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +99,11 @@ class Nest:
 
         The first number that `read` gives is the share of the weight from divergent integrals.
         """
-        floor, spent = ACCURACY[depth][1], 0
+        floor, spent, deadline = ACCURACY[depth][1], 0, time.process_time() + LONGEST
 
         def counted(points: Floats) -> Floats:
             nonlocal spent
-            if (spent := spent + len(points)) > BUDGET:
+            if (spent := spent + len(points)) > BUDGET or time.process_time() > deadline:
                 raise TooCostly
             return self.terms(points)
 

@@ -9,8 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.joint.block import DIVERGENT, Block, Integral, integrate
-from capacity.priors.joint.nest import ACCURACY, BUDGET, Bounds, Nest, TooCostly
+from capacity.priors.joint.block import (
+    DIVERGENT,
+    PATIENCE,
+    Block,
+    Integral,
+    integrate,
+    seconds_per_point,
+)
+from capacity.priors.joint.nest import ACCURACY, BUDGET, LONGEST, Bounds, Nest, TooCostly
 from capacity.priors.joint.shortcut import Shortcut
 from capacity.priors.joint.structure import Terms
 from channels.arrays import Floats
@@ -21,10 +28,8 @@ from channels.space import Space
 MOST_NESTED = 3
 # A density whose ratios move by more than this between two sizes of box has no limit.
 HAS_LIMIT = 1e-2
-# The first parameter's term is tabulated, unless one value takes more evaluations than this.
-TABULATED_UP_TO = 5000
-# Evaluations that the table may take.
-TABLE_BUDGET = 1_000_000
+# The first parameter's term is tabulated if this many evaluations buy that many values of it.
+TABLE_BUDGET, FEWEST_KNOTS = 1_000_000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +74,8 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
     except TooCostly:
         raise ValueError(
             f"The information about {', '.join(box.names)} does not factorize, and the integrals "
-            f"over {later} take more than {BUDGET:,} evaluations of it. Bound their ranges, or "
-            "narrow them."
+            f"over {later} take more than {BUDGET:,} evaluations of it, or {LONGEST} seconds. "
+            "Bound their ranges, or narrow them."
         ) from None
     if not error < HAS_LIMIT:
         raise ValueError(
@@ -79,13 +84,12 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
             "other boxes."
         )
     table = None
-    if starts[1] == 1 and nest.cost(1) <= TABULATED_UP_TO:
+    most = int(min(TABLE_BUDGET, PATIENCE / max(seconds_per_point(box, nest), 1e-9)) / nest.cost(1))
+    if starts[1] == 1 and most >= FEWEST_KNOTS:
         # Half the box, so that the later parameters' mass stays inside theirs.
         ends = None if nest.smooth[0] else nest.lines[0].limits(nest.size / 2)
-        most = TABLE_BUDGET // nest.cost(1)
-        table = Shortcut.of(
-            partial(_term, nest), nest.lines[0], ends, 10 * ACCURACY[depth][1], most
-        )
+        tolerance = 10 * ACCURACY[depth][1]
+        table = Shortcut.of(partial(_term, nest), nest.lines[0], ends, tolerance, most)
     if values[0]:
         integral = Integral(False, notes=(f"Its integral over {later} diverges.",))
     else:

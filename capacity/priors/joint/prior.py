@@ -168,7 +168,7 @@ class JointPrior(Prior):
             ]
 
     def _summary(self) -> list[str]:
-        unnormalized = ["proper, but logpdf is unnormalized: its integral has too many dimensions"]
+        unnormalized = ["proper, but logpdf is unnormalized: its integral costs too much"]
         return unnormalized if self.proper and not self.normalized else super()._summary()
 
 

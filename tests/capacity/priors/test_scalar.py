@@ -32,6 +32,7 @@ KNOWN = {
     "a scale of 1e-45": (stats.gamma(3, scale=1e-45), 0, inf),
     "kink": (stats.laplace(0.3), -inf, inf),
     "ends early": (stats.uniform(0, 1.3), 0, inf),
+    "no value at the origin": (stats.gumbel_r(900, 1), -inf, inf),
     "bounded above": (stats.weibull_max(2), -inf, 0),
     "sharp posterior": (stats.beta(3e5, 7e5), 0, 1),
 }
@@ -184,5 +185,7 @@ def test_a_name_stays_text():
 def test_refuses_a_density_with_no_value_or_no_mass():
     with pytest.raises(ValueError, match="is nan from t="):
         density(lambda t: log(0.6 - t), 0, 1)
+    with pytest.raises(ValueError, match="cannot be followed"):
+        density(lambda t: log(abs(np.cos(t))), 0, inf)
     with pytest.raises(ValueError, match="does not depend on t"):
         density(lambda t: log(0 * t), 0, 1)

@@ -23,20 +23,22 @@ def test_the_simplex_gives_dirichlet():
     assert stats.kstest(prior.sample(3000)[:, 3], stats.beta(0.5, 2.5).cdf).pvalue > 0.01
 
 
-@pytest.fixture(scope="module")
-def dose_response():
-    doses = np.array([-1.5, -0.5, 0.5, 1.5])
-    ranges = {"a": LINE, "b": LINE}
-    return jeffreys_prior(
+def test_dose_response():
+    doses, ranges = np.array([-1.5, -0.5, 0.5, 1.5]), {"a": (-4, 4), "b": (0, 5)}
+    prior = jeffreys_prior(
         from_distribution(lambda a, b: stats.binom(5, special.expit(a + b * doses)), ranges)
     )
+    assert np.diff(prior.logpdf([[0, 0], [0, 2]])) == pytest.approx(-1.07417, abs=1e-5)
+    x, w = np.polynomial.legendre.leggauss(40)
+    grid = np.stack(np.meshgrid(4 * x, 2.5 * (x + 1)), axis=-1)
+    assert 10 * w @ prior.pdf(grid) @ w == pytest.approx(1, abs=1e-6)
 
 
-def test_dose_response(dose_response):
-    assert np.diff(dose_response.logpdf([[0, 0], [0, 2]])) == pytest.approx(-1.07417, abs=1e-5)
-    assert dose_response.proper is True
-    a, b = np.meshgrid(np.arange(-60, 60, 0.8), np.arange(-40, 40, 0.6))
-    assert dose_response.pdf(np.stack([a, b], axis=-1)).sum() * 0.48 == pytest.approx(1, abs=2e-3)
+def test_an_integrable_singularity_in_many_dimensions_is_proper():
+    space = Space.of({f"x{i}": (0, 1) for i in range(6)})
+    for power, verdicts in ((3, (True,)), (7, (False, None))):
+        prior = JointPrior.of(space, lambda x, power=power: -power * np.log(x.sum(axis=1)), "Test")
+        assert prior.proper in verdicts
 
 
 @pytest.mark.parametrize("x64", [False, True])

@@ -30,10 +30,19 @@ def test_the_uniform_end_has_no_boundary_layer():
     np.testing.assert_allclose(prior.pdf(theta), 1 / theta / np.log(2), rtol=1e-6)
 
 
+def test_a_design_over_many_decades():
+    def law(t):
+        return stats.uniform(np.full(2, t), t * t - t)
+
+    prior = reference_prior(from_distribution(law, {"t": (1.1, 1e30)}))
+    np.testing.assert_allclose(ratios(prior, [2, 1.5, 5]), [1, 2.104100, 0.227664], rtol=2e-3)
+
+
 def test_triangular():
     model = from_distribution(lambda t: stats.triang(t), {"t": (0, 1)})
     prior = reference_prior(model, method="limit")
     np.testing.assert_allclose(ratios(prior, [0.5, 0.25, 0.1]), [1, 1.154700538, 5 / 3], rtol=1e-3)
+    assert prior.proper is True
 
 
 @pytest.mark.parametrize(
