@@ -76,11 +76,11 @@ class ScalarPrior(Prior):
                 t.is_integrable(math.isfinite(e)) for t, e in zip(curve.tails, ends, strict=True)
             ]
             for tail, verdict, edge in zip(
-                curve.tails, verdicts, panels.flat[[0, -1]], strict=True
+                curve.tails, verdicts, curve.axis.theta(curve.body.edges[[0, -1]]), strict=True
             ):
                 if verdict is None and tail.error > ERRATIC:
                     raise ValueError(
-                        f"The density cannot be followed past {name}={curve.axis.theta(edge):.6g}: "
+                        f"The density cannot be followed past {name}={edge:.6g}: "
                         "it oscillates, or the model has lost its digits. End the range there."
                     )
             notes = [

@@ -14,7 +14,7 @@ from capacity.priors.joint.gradient import differentiate
 from capacity.priors.joint.nest import ACCURACY, Nest, TooCostly
 from capacity.priors.joint.sampling import Population
 from capacity.priors.line.reader import LogDensity
-from channels.arrays import Floats
+from channels.arrays import Bools, Floats
 from channels.calculus.probes import probes
 from channels.space import Space
 
@@ -154,9 +154,14 @@ def _has_light_corners(box: Space, function: LogDensity) -> bool:
         return False
     lines, random = axes(box), np.random.default_rng(0)
     base = to_stretched(lines, probes(box, RAYS))
-    moving = random.random(base.shape) < random.random((RAYS, 1))
+
+    def chance(odds: list[float]) -> Bools:
+        # Each ray has odds of its own, so that some treat all the parameters alike.
+        return random.random(base.shape) < random.choice(odds, (RAYS, 1))
+
+    moving = chance([0.1, 0.3, 0.6, 1])
     moving[np.arange(RAYS), np.arange(RAYS) % box.dimension] = True
-    speeds = moving * random.choice([-1, 1], base.shape) * random.choice([0.5, 1, 1], base.shape)
+    speeds = moving * np.where(chance([0, 0.5, 1]), 1, -1) * np.where(chance([0, 0.4]), 0.5, 1)
     starts = np.where(speeds < 0, *np.array([line.limits(0) for line in lines]).T) * moving + base
     reach = np.array([line.reach() for line in lines]).T
     stages = (from_stretched(lines, np.clip(starts + far * speeds, *reach)) for far in (0, 12, 18))

@@ -74,7 +74,8 @@ def _trial_points(box: Space, count: int) -> Floats:
     """Points spread evenly, and for every third one evenly over the decades that a range spans."""
     points, random = probes(box, count), np.random.default_rng(0)
     for column, axis in zip(points.T, axes(box), strict=True):
-        column[1::3] = axis.theta(random.uniform(*axis.limits(WIDE), len(column[1::3])))
+        low, high = axis.limits(WIDE)
+        column[1::3] = axis.theta(random.uniform(low, high, len(column[1::3])))
     return points
 
 
