@@ -93,7 +93,7 @@ def test_transform_is_a_bijection_with_its_jacobian(model):
 
     inside, back, gap = checks(transform, law)
     assert inside
-    assert [*back, gap] == pytest.approx([*y, 0], abs=1e-5)
+    assert np.append(back - y, gap) == pytest.approx(0, abs=1e-5)
 
 
 def test_posterior_is_a_distribution_too():
