@@ -93,7 +93,10 @@ class JointPosterior(JointPrior):
         if len(set(shown)) != 2 or len(shown) != 2:
             raise ValueError(f"names must be two parameters, but is {names!r}.")
         ax = plt.subplots(layout="constrained")[1] if ax is None else ax
-        draws, ends = self.sample(4000), self.interval(0.998)[shown]
+        draws, ends = self.sample(4000), self.interval(0.99)[shown]
+        # A region of highest density reaches beyond the marginals' quantiles on its steep side.
+        ends = ends + np.diff(ends) * [-0.1, 0.1]
+        ends = np.clip(ends, self.space.lower[shown, None], self.space.upper[shown, None])
         if self.space.dimension > 2:
             ax.scatter(*draws[:, shown].T, **{"s": 4, "alpha": 0.3, "linewidths": 0} | style)
         else:
