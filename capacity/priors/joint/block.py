@@ -164,10 +164,12 @@ def _has_light_corners(box: Space, function: LogDensity) -> bool:
     speeds = moving * np.where(chance([0, 0.5, 1]), 1, -1) * np.where(chance([0, 0.4]), 0.5, 1)
     starts = np.where(speeds < 0, *np.array([line.limits(0) for line in lines]).T) * moving + base
     reach = np.array([line.reach() for line in lines]).T
-    stages = (from_stretched(lines, np.clip(starts + far * speeds, *reach)) for far in (0, 12, 18))
-    central, near, nearer = (function(points) + log_slopes for points, log_slopes in stages)
-    # A density that is already negligible there may well be rounding noise.
-    return not (nearer > np.maximum(near - 0.3, np.nanmax(central) - 15)).any()
+    stages = [from_stretched(lines, np.clip(starts + x * speeds, *reach)) for x in (0, 12, 15, 18)]
+    central, *far = (function(points) + log_slopes for points, log_slopes in stages)
+    first, second = np.diff(far, axis=0)
+    # Rounding noise, as a sloppy model has in its corners, is erratic or negligible.
+    steady = (abs(second - first) < 0.05) | (second > 2 * first) & (first > 10)
+    return not (steady & (second > -0.15) & (far[-1] > np.nanmax(central) - 15)).any()
 
 
 def _column(function: LogDensity, points: Floats) -> Floats:
