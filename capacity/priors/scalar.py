@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
@@ -128,7 +128,16 @@ class ScalarPrior(Prior):
 
     @cached_property
     def _compiled(self) -> Any:
-        return jax.jit(lambda theta: self._evaluate(theta, jnp))
+        plain = partial(self._evaluate, xp=jnp)
+        function = jax.custom_jvp(lambda theta: plain(theta))
+
+        # A slope taken forwards compiles into the same loop as the value, and stores nothing.
+        @function.defjvp
+        def with_slope(primals: Any, tangents: Any) -> Any:
+            values, slopes = jax.jvp(plain, primals, (jnp.ones_like(primals[0]),))
+            return values, slopes * tangents[0]
+
+        return jax.jit(function)
 
     def _evaluate(self, theta: Any, xp: Any) -> Any:
         axis = self.curve.axis
