@@ -11,7 +11,7 @@ from capacity.priors import Prior
 from capacity.progress import progress
 from capacity.results.atoms import AtomicPrior
 from capacity.sampled.survey import survey
-from channels.arrays import Floats
+from channels.arrays import Floats, merged, totals
 from channels.model import Model
 from channels.routes.channel import too_large
 from channels.sampled.direct import log_ratios, redundancy_at
@@ -24,16 +24,17 @@ from channels.sampled.tiles import LANDMARKS, MOST_LANDMARKS, Layout, Tile, lay_
 from channels.space import Space
 
 # The standard error wanted where a density over several parameters is known by its draws.
-NESTED_TOL = 0.01
+# Past three parameters a draw of Jeffreys' prior takes a long Markov chain.
+NESTED_TOL, MANY_TOL = 0.01, 0.02
 # Draws of such a density: at first, and the most. All pairs of them are compared.
-FIRST_DRAWS, MOST_DRAWS = 2**11, 2**15
+FIRST_DRAWS, MOST_DRAWS = 2**10, 2**15
 # Nanoseconds that those pairs may take.
 NESTED_WORK = 2e10
 # Draws are dear, so each gets several data sets while they fit in this share of that work.
 REPEATED, MOST_REPEATS = 0.03, 16
 # If a data set's own θ holds more of its posterior than this, the draws are too few to correct.
 # Above the second figure, the most draws will not bring it down that far.
-MOST_OWN, HOPELESS = 0.1, 0.7
+MOST_OWN, HOPELESS = 0.1, 0.85
 # Levels that cut a one-parameter density into cells, besides the grid's, out to its last 1e-6.
 LEVELS = np.union1d(np.linspace(0, 1, 129), scipy.special.expit(np.linspace(-14, 14, 57)))
 # About what cells in place of a density, and the survey's trace of all θ, do to a redundancy.
@@ -56,7 +57,8 @@ def sampled_information(
     """I(θ; Tᵏ) in nats and its standard error, which is `tol` at most where work allows."""
     with one_blas_thread, np.errstate(under="ignore"):
         if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
-            return nested_information(model, prior, k, seed, tol or NESTED_TOL)
+            default = NESTED_TOL if model.space.dimension <= 3 else MANY_TOL
+            return nested_information(model, prior, k, seed, tol or default)
         tol = tol or DEFAULT_TOL
         theta, weights, widest = as_atoms(model, prior, k, tol, np.empty(0))
         if len(theta) <= LANDMARKS or model.space.dimension > 1:
@@ -82,8 +84,8 @@ def sampled_redundancy(
         own, asked = np.split(index, [len(atoms)])
         layout = in_order(model, k, theta, widest, DEFAULT_TOL)
         sampler = Sampler(model, k, theta, layout.tiles, DEFAULT_TOL, seed, progress)
-        merged = np.bincount(own, weights, len(theta)).astype(np.float64)
-        found = survey(sampler, layout, merged, np.zeros(len(theta)))
+        mixture = totals(own, weights, len(theta))
+        found = survey(sampler, layout, mixture, np.zeros(len(theta)))
         values, errors = np.maximum(found.values[asked], 0), np.hypot(found.errors[asked], CELLS)
         far = values > found.trusted
         values[far], errors[far] = redundancy_at(model, k, atoms, weights, points[far], seed)
@@ -102,8 +104,7 @@ def as_atoms(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Ato
         if isinstance(prior, AtomicPrior)
         else cells(model, prior, k, tol, asked)
     )
-    theta, index = np.unique(model.space.points(theta[weights > 0])[0], axis=0, return_inverse=True)
-    return Atoms(theta, np.bincount(index, weights[weights > 0]).astype(np.float64), widest)
+    return Atoms(*merged(model.space.points(theta[weights > 0])[0], weights[weights > 0]), widest)
 
 
 def cells(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Atoms:
@@ -178,7 +179,7 @@ def nested_redundancy(
     model: Model, prior: Any, points: Floats, k: int, seed: Any
 ) -> tuple[Floats, Floats]:
     """The redundancy under draws of the prior. What it differs by between them joins the error."""
-    generator, size = np.random.default_rng(seed), 4 * FIRST_DRAWS
+    generator, size = np.random.default_rng(seed), 8 * FIRST_DRAWS
     atoms, weights = draws(model, prior, size, generator), np.full(size, 1 / size)
     values, errors = redundancy_at(model, k, atoms, weights, points, generator)
     halves = [

@@ -19,7 +19,7 @@ from capacity.sampled.basis import hats, knots_for
 from capacity.sampled.bounds import between, pooled, upper_margins, widened
 from capacity.sampled.redundancy import Interpolated
 from capacity.sampled.survey import Survey, effort, survey
-from channels.arrays import Floats, frozen
+from channels.arrays import Floats, frozen, merged
 from channels.model import Model
 from channels.sampled.estimates import information
 from channels.sampled.form import sampled_form
@@ -93,8 +93,7 @@ def described(
     model: Model, k: int, grid: Grid, weights: Floats, seen: Survey
 ) -> tuple[AtomicPrior, Callable[[ArrayLike], Any]]:
     """The prior and its redundancy as a caller sees them: on a matrix, by row or by label."""
-    atoms, index = np.unique(grid.theta[weights > 0], axis=0, return_inverse=True)
-    shares = np.bincount(index, weights[weights > 0]).astype(np.float64)
+    atoms, shares = merged(grid.theta[weights > 0], weights[weights > 0])
     prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
     curve = Interpolated(model, k, prior, grid.axes, seen.values.reshape(grid.shape), seen.trusted)
     if not isinstance(model, MatrixModel):
