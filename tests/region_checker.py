@@ -14,7 +14,10 @@ def gaussian_redundancy(means, weights):
         x, y = (np.floor(own.min()) + np.arange(-9, np.ptp(own) + 10, STEP) for own in both.T)
 
         def bumps(at):
-            return (scipy.stats.norm.pdf(z - m[:, None]) * STEP for z, m in zip((x, y), at.T, strict=True))
+            return (
+                scipy.stats.norm.pdf(z - m[:, None]) * STEP
+                for z, m in zip((x, y), at.T, strict=True)
+            )
 
         across, up = bumps(means)
         logs = np.log(np.maximum((across.T * weights) @ up / STEP**2, 1e-300))
@@ -36,7 +39,9 @@ def highest(curve, ranges, side=161, extra=(), starts=60):
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     values = curve(points.reshape(-1, 2)).reshape(side, side)
     peaks = values >= scipy.ndimage.maximum_filter(values, 3)
-    best = np.vstack([points[peaks][np.argsort(-values[peaks])[:starts]], np.reshape(extra, (-1, 2))])
+    best = np.vstack(
+        [points[peaks][np.argsort(-values[peaks])[:starts]], np.reshape(extra, (-1, 2))]
+    )
     offsets = np.stack(np.meshgrid(*[np.linspace(-1, 1, 7)] * 2), axis=-1).reshape(-1, 2)
     for level in range(12):
         near = np.clip(best[:, None] + offsets * (high - low) / side * 2 / 2.5**level, low, high)

@@ -1,4 +1,4 @@
-"""How a tolerance is shared out between the sources of error, and the Solution that owns up to them."""
+"""How a tolerance is shared between the sources of error, and the Solution that carries them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

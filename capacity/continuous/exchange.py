@@ -70,7 +70,7 @@ def settle(
     start = None
     if previous is not None:
         nearest = np.searchsorted(support[:-1] + np.diff(support) / 2, previous.atoms)
-        start = np.bincount(nearest, previous.weights, len(support))
+        start = np.bincount(nearest, previous.weights, len(support)).astype(float)
     costs = problem.costs(support) if problem.costs else None
     best = maximize(problem.channel.at(support), accuracy, start=start, costs=costs)
     if len(best.allowed) < len(support):
@@ -123,7 +123,7 @@ def centroids(candidate: Candidate) -> tuple[Floats, Floats]:
     """The centre of the mass under each peak of the redundancy, and that mass."""
     atoms, weights, found = candidate.atoms, candidate.weights, candidate.survey
     peaks, basins = found.points[found.peaks()], found.basins(atoms)
-    mass = np.bincount(basins, weights, len(peaks))
+    mass = np.bincount(basins, weights, len(peaks)).astype(float)
     moment = np.bincount(basins, weights * (atoms - peaks[basins]), len(peaks))
     return peaks + moment / np.maximum(mass, 1e-300), mass
 

@@ -69,7 +69,10 @@ def solve_line(request: Request, route: Route) -> Solution:
         if not np.array_equal(inputs := chart.forward(theta), best.atoms):
             # The bounds are those of the atoms as returned, after their trip through the chart.
             atoms, index = np.unique(inputs, return_inverse=True)
-            weights, slack = np.bincount(index, best.weights), max(best.gap / 8, channel.noise)
+            weights, slack = (
+                np.bincount(index, best.weights).astype(float),
+                max(best.gap / 8, channel.noise),
+            )
             best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
                 weights=best.weights
             )

@@ -40,7 +40,7 @@ class Search(ABC):
     def next_round(
         self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
     ) -> Candidate | None:
-        """A better prior, with new atoms at the peaks above `threshold`, if there is room for any."""
+        """A better prior, with new atoms at the peaks above `threshold`, if there is room."""
 
     def determine(self, last: Candidate, goal: float) -> tuple[Candidate | None, float]:
         """The optimum itself, if it can be had from here; and the gap to go on to if not."""

@@ -1,7 +1,7 @@
 """A prior's atoms for several parameters: in the parameter plane, or among the predictions."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ from channels.user.mean import MeanModel
 if TYPE_CHECKING:
     from capacity.results.solution import Solution
 
-# The heaviest atom's area in square points, for a few atoms; many share about ALL_AREA between them.
+# The heaviest atom's area in square points, for a few atoms. Many share ALL_AREA.
 HEAVIEST, ALL_AREA = 220.0, 5000.0
 # The model is drawn as the images of this many lines across each axis, through this many points.
 LINES, ALONG = 13, 97
@@ -49,8 +49,14 @@ def plot_atoms(
         places = prediction_space(ax := axes(ax), model, atoms, predict, name)
     order = np.argsort(-weights)
     area = min(HEAVIEST / weights.max(), ALL_AREA)
-    style = {"color": BLUE, "edgecolors": "white", "linewidths": 0.4, "clip_on": False, "zorder": 3}
-    ax.scatter(*places[order].T, s=area * weights[order], alpha=0.9, **style)
+    style: dict[str, Any] = {
+        "color": BLUE,
+        "edgecolors": "white",
+        "linewidths": 0.4,
+        "clip_on": False,
+        "zorder": 3,
+    }
+    ax.scatter(places[order, 0], places[order, 1], s=area * weights[order], alpha=0.9, **style)
     keys = float(f"{weights.max():.1g}") / np.array([1, 5])
     marks = [
         Line2D([], [], ls="", marker="o", ms=(area * key) ** 0.5, color=BLUE, mew=0) for key in keys

@@ -9,7 +9,6 @@ from capacity.continuous.polish import Guess, binding, is_feasible
 from capacity.regions.search import assess, quadrature_error
 from capacity.regions.slide import System, slide, tidy
 from capacity.regions.terrain import HELD, Terrain
-from channels.arrays import Floats
 from channels.regions.channel import CubeChannel
 from channels.regions.fitting import has_twins
 
@@ -36,8 +35,10 @@ class Polished(NamedTuple):
     resolved: bool
 
 
-def polish(problem: Problem[CubeChannel], rough: Candidate, quadrature: float) -> Polished | None:
-    """The prior after Newton's method has run its course, unless that fails to improve it."""
+def polish(
+    problem: Problem[CubeChannel], rough: Candidate, quadrature: float, allowed: float
+) -> Polished | None:
+    """The prior once Newton's method has run its course, unless its gap is over what is allowed."""
     channel = problem.channel
     prior = Guess(rough.atoms, rough.weights, binding(problem, rough))
     prior = tidy(problem, prior, CLUSTER * channel.unit)
@@ -51,13 +52,13 @@ def polish(problem: Problem[CubeChannel], rough: Candidate, quadrature: float) -
     problem = problem._replace(channel=channel)
     noise = channel.rounding + quadrature
     terrain = slide(problem, prior, 4 * channel.rounding, PATIENCE)
-    if not terrain.unrest < max(rough.gap, noise):
+    if not terrain.unrest < allowed:
         return None
     hopeful = hopeful and terrain.unrest < MARGIN * noise and is_determined(problem, terrain, noise)
     margin = max(MARGIN * noise, CLEAR * channel.unit**2)
-    slack, depth = (margin / 4, margin) if hopeful else (max(rough.gap / 2, noise), 0)
+    slack, depth = (min(margin, allowed) / 4, margin) if hopeful else (allowed / 4, 0)
     best = assess(problem, terrain.prior, slack, depth)
-    if not (is_feasible(problem, best) and best.gap <= max(rough.gap, 4 * slack)):
+    if not (is_feasible(problem, best) and best.gap <= allowed):
         return None
     resolved = hopeful and best.gap < margin and stands_alone(channel, best, margin)
     return Polished(channel, best, quadrature_error(channel, best), resolved)
@@ -81,10 +82,8 @@ def is_determined(problem: Problem[CubeChannel], terrain: Terrain, noise: float)
 def stands_alone(channel: CubeChannel, best: Candidate, margin: float) -> bool:
     """Whether the redundancy comes within `margin` of its top only at the atoms."""
     rivals = best.survey.points[best.survey.values > best.lower - margin]
-
-    def plain(points: Floats) -> Floats:
-        return np.where(channel.cube.idle(points), 0, points)
-
+    # The cube has many points for one corner of a simplex.
+    plain = channel.cube.backward if channel.cube.space.simplex else np.asarray
     apart = np.abs(plain(rivals)[:, None] - plain(best.atoms))
     apart /= channel.scales[channel.cells.locate(best.atoms)]
     return bool((apart.max(axis=2).min(axis=1) < CLUSTER).all())

@@ -13,6 +13,7 @@ from capacity.regions.survey import survey
 from channels.arrays import Floats
 from channels.regions.cells import net
 from channels.regions.channel import CubeChannel
+from channels.regions.law import FLOOR
 
 # The first support's points are this many standard deviations apart, and a round's new ones this.
 FIRST_SPACING = 1.4
@@ -22,10 +23,12 @@ LOW = 0.03
 # Coarse outcome nodes bring the atoms this near to their peaks.
 SKETCH = 3e-4
 # Newton's method may go this many steps over the number of atoms without headway, within limits.
-PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 1500, 3, 25
+PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 1500, 6, 25
+# So many rounds in a row without headway count against it too.
+STALLED = 2
 # A budget on the edge of feasibility walls off the points that spend more: each share of the cost's
-# range is charged this much, against a redundancy that counts for no more than CEILING.
-WALL, CEILING = 1e8, 50.0
+# range is charged this much.
+WALL = 1e8
 # The quadrature's error is measured at the atoms and at this many of the peaks.
 AUDITED = 2048
 
@@ -46,18 +49,20 @@ def assess(
 ) -> Candidate:
     """Both bounds for a prior that meets its budgets, and the peaks to `depth` below the lower."""
     atoms, weights, multipliers = prior
-    curve = charged = problem.charged(atoms, weights, multipliers)
+    curve = problem.charged(atoms, weights, multipliers)
     own = curve(atoms)
     lower = float(weights @ (own + multipliers @ problem.spending(atoms)))
     if walls is not None:
+        # The mixture misses outcomes that only walled-off points give, and no wall outweighs +∞.
+        mixture = np.maximum(problem.channel.mixture(atoms, weights), np.exp(FLOOR))
+        finite = problem.channel.divergence(np.log(mixture))
 
         def curve(points: Floats) -> Floats:
-            return np.minimum(charged(points), CEILING) - walls @ np.abs(problem.spending(points))
+            spending = problem.spending(points)
+            return finite(points) - multipliers @ spending - walls @ np.abs(spending)
 
     found = survey(curve, problem.channel.cells, lower - depth, slack, 0 if depth else LOW)
-    upper = max(found.upper, float(own.max()))
-    upper = upper if walls is None or upper < CEILING / 2 else np.inf
-    return Candidate(*prior, lower, found._replace(upper=upper))
+    return Candidate(*prior, lower, found._replace(upper=max(found.upper, float(own.max()))))
 
 
 def quadrature_error(channel: CubeChannel, best: Candidate) -> float:
@@ -89,16 +94,19 @@ class RegionSearch(Search):
         self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
     ) -> Candidate:
         problem = self.problem
+        self.failures += stalls >= STALLED
         if last is None:
             prior = self.sketch(accuracy)
         else:
             found = last.survey
-            peaks = found.points[found.values > last.lower + max(threshold, LOW * min(last.gap, 1))]
+            peaks = found.points[
+                found.values > last.lower + max(threshold / 3, LOW * min(last.gap, 1))
+            ]
             if len(peaks):
                 spacing = NEW_SPACING * problem.channel.unit
                 peaks = peaks[net(*alike(problem, peaks, last.multipliers), spacing)[0]]
             prior = self.weigh(problem, np.vstack([last.atoms, peaks]), last.weights, accuracy)
-        return assess(problem, self.move(problem, prior, accuracy), accuracy, walls=self.walls)
+        return assess(problem, self.move(problem, prior, accuracy), 2 * accuracy, walls=self.walls)
 
     def sketch(self, accuracy: float) -> Guess:
         """A prior on the first support, which coarse outcome nodes are enough to shape."""
@@ -139,7 +147,8 @@ class RegionSearch(Search):
         costs = problem.costs(support) if problem.costs else None
         first = np.pad(start, (0, len(support) - len(start))) if len(start) else None
         form = problem.channel.at(support)
-        best = maximize(form, accuracy, start=first, costs=costs, exact_zeros=True)
+        # Where atoms no longer move, to drop the idle ones opens the gaps that they had closed.
+        best = maximize(form, accuracy, start=first, costs=costs, exact_zeros=not self.failures)
         if len(best.allowed) < len(support):
             spending = np.abs(problem.spending(support))
             sizes = spending.max(axis=1)

@@ -82,7 +82,7 @@ class System:
         return free - self.responses @ shifts, shifts[1:]
 
     def step(self, terrain: Terrain) -> Guess | None:
-        """The prior after a step from the system's own terrain, or a correction from a later one."""
+        """The prior after a step from the system's own terrain, or a correction from another."""
         atoms, weights, multipliers = terrain.prior
         slopes = terrain.slopes * ~terrain.held * self.scales / terrain.scales
         pull = np.column_stack([terrain.excess, np.vecdot(self.axes, slopes[:, None])])
@@ -117,7 +117,7 @@ def advance(problem: Problem[CubeChannel], terrain: Terrain, damping: float) -> 
 
 
 def improves(problem: Problem[CubeChannel], new: Terrain, old: Terrain) -> bool:
-    """By the Lagrangian, less a penalty on missing the budgets that no change of price outweighs."""
+    """By the Lagrangian, less a penalty on missing the budgets that outweighs a change of price."""
     prices, change = new.prior.multipliers, np.abs(new.prior.multipliers - old.prior.multipliers)
     after, before = (
         each.merit(prices) - 2 * change @ np.abs(each.spending @ each.prior.weights)
@@ -128,14 +128,21 @@ def improves(problem: Problem[CubeChannel], new: Terrain, old: Terrain) -> bool:
 
 
 def tidy(problem: Problem[CubeChannel], prior: Guess, radius: float) -> Guess:
-    """Atoms whose laws and costs are all but equal become one, at their centre of mass."""
+    """Atoms within `radius` of each other become one, at their centre of mass.
+
+    On two sheets of a fold, or two sides of a sliver, they must be much nearer, and have no centre.
+    """
     channel, order = problem.channel, np.argsort(-prior.weights)
     atoms, weights = prior.atoms[order], prior.weights[order]
-    kept, joined = net(*alike(problem, atoms, prior.multipliers), radius)
-    offsets = atoms - atoms[kept][joined]
-    # Twins on two sheets of a folded model have no centre, and an atom on a face stays there.
+    features, distance = alike(problem, atoms, prior.multipliers)
+    taken, joined = net(features, distance, radius)
+    offsets = atoms - atoms[heads := taken[joined]]
     near = (np.abs(offsets) < 2 * radius * channel.scales[channel.cells.locate(atoms)]).all(axis=1)
-    moments, totals = np.zeros_like(atoms[kept]), np.bincount(joined, weights)
+    twins = distance(features, features[heads]) * channel.unit <= radius**2
+    kept, joined = np.unique(
+        np.where(near | twins, heads, np.arange(len(atoms))), return_inverse=True
+    )
+    moments, totals = np.zeros_like(atoms[kept]), np.bincount(joined, weights).astype(float)
     np.add.at(moments, joined, offsets * (weights * near)[:, None])
     inside = (atoms[kept] > 0) & (atoms[kept] < 1)
     return Guess(atoms[kept] + inside * moments / totals[:, None], totals, prior.multipliers)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from capacity.continuous.conclusion import Goals, conclude
+from capacity.continuous.conclusion import QUADRATURE_SHARE, Goals, conclude
 from capacity.continuous.exchange import Problem
 from capacity.continuous.optimum import FIRST_GAP, MOST_ROUNDS, Optimum, close_gap
 from capacity.continuous.polish import Guess
@@ -23,8 +23,8 @@ from channels.regions.region import TOLERANCES
 from channels.routes.channel import too_large
 
 MOST_REFINEMENTS = 4
-# The most points of a first support: some minutes' work, at a tight tolerance and at a loose one.
-MAX_SUPPORT, MAX_LOOSE_SUPPORT, LOOSE = 8000, 12000, 1e-4
+# The most points of a first support: about 2 GB to solve.
+MAX_SUPPORT = 10_000
 # A prior for a k within this factor is a better start than an even net.
 NEAR = 1.3
 
@@ -35,51 +35,36 @@ def solve_region(request: Request) -> Solution:
     It raises NoRoute where only sampling is left.
     """
     recipe = partial(find_region, request.model, request.k, request.points, request.tol)
-    default = TOLERANCES[request.model.space.dimension]
-    rounds, bounds = request.max_iter or MOST_ROUNDS, list[tuple[float, float]]()
+    default, rounds = TOLERANCES[request.model.space.dimension], request.max_iter or MOST_ROUNDS
+    bounds: list[tuple[float, float]] = []
     with one_blas_thread:
         channel = recipe().channel
-        problem = Problem(channel, partial(priced, request) if request.constraints else None)
-        visited = np.vstack([channel.cube.forward(request.points), landmarks(request, channel)])
-        search = RegionSearch(problem, first_support(channel), visited)
-        require_few(search.first, request.tol or default)
-        carried = carry(request, channel)
-        for attempt in range(MOST_REFINEMENTS + 1):
-            goals = Goals(request, search.problem.channel, default)
-            search.carried = carried
-            gap = FIRST_GAP if carried is None else 0
-            best, path, _ = close_gap(search, goals.solver, rounds - len(bounds), gap)
+        search = first_search(request, channel)
+        for attempts_left in reversed(range(1 + MOST_REFINEMENTS)):
+            goals, gap = Goals(request, channel, default), 0 if search.carried else FIRST_GAP
+            best, path, resolved = close_gap(search, goals.solver, rounds - len(bounds), gap)
             bounds += path
-            quadrature = quadrature_error(channel, best)
-            enough = max(goals.quadrature(best.lower), 4 * channel.rounding)
-            cut = 6 * channel.truncation > request.gap(default, best.lower, 6 * channel.rounding)
-            finer = channel.refined()
-            if (
-                not (finer and (quadrature > enough or cut))
-                or len(bounds) >= rounds
-                or attempt == MOST_REFINEMENTS
-            ):
+            quadrature, finer = quadrature_error(channel, best), channel.refined()
+            wanted = request.gap(default, best.lower, 40 * channel.rounding)
+            fine = max(quadrature, channel.truncation) <= QUADRATURE_SHARE * wanted
+            if fine or not finer or not attempts_left or len(bounds) >= rounds:
                 break
-            channel, carried = finer, Guess(*best[:3])
-            search.problem = problem._replace(channel=channel)
-        resolved = False
-        closed = best.gap <= goals.solver(best.lower) and search.walls is None
-        if closed and (polished := polish(search.problem, best, quadrature)):
-            if polished.best.gap + 2 * polished.quadrature <= max(
-                best.gap + 2 * quadrature, goals.solver(best.lower)
-            ):
-                channel, best, quadrature, resolved = polished
+            search.problem = search.problem._replace(channel=(channel := finer))
+            search.carried = Guess(*best[:3])
+        allowed = goals.solver(best.lower)
+        if best.gap <= allowed and search.walls is None:
+            polished = polish(search.problem, best, quadrature, allowed)
+            channel, best, quadrature, resolved = polished or (channel, best, quadrature, False)
     theta, optimum = channel.cube.reported(best.atoms), Optimum(best, bounds, resolved)
     return conclude(Goals(request, channel, default), recipe, theta, optimum, quadrature)
 
 
-def require_few(support: Floats, tol: float) -> None:
-    most = MAX_SUPPORT if tol < LOOSE else MAX_LOOSE_SUPPORT
-    if len(support) > most:
-        remedy = f", and {MAX_LOOSE_SUPPORT} for tol={LOOSE:g} or more" * (tol < LOOSE)
-        raise too_large(
-            f"its prior needs about {len(support)} atoms, and the limit is {most}{remedy}"
-        )
+def first_search(request: Request, channel: CubeChannel) -> RegionSearch:
+    if len(first := first_support(channel)) > MAX_SUPPORT:
+        raise too_large(f"its prior needs about {len(first)} atoms, past {MAX_SUPPORT}")
+    problem = Problem(channel, partial(priced, request) if request.constraints else None)
+    visited = np.vstack([channel.cube.forward(request.points), landmarks(request, channel)])
+    return RegionSearch(problem, first, visited, carry(request, channel))
 
 
 def carry(request: Request, channel: CubeChannel) -> Guess | None:

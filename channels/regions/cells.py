@@ -135,7 +135,7 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
         urgency = np.where(lengths[fresh] > LONGEST, lengths[fresh], 0)
 
         place = np.minimum(np.searchsorted(fresh, homes), len(fresh) - 1)
-        (tested,) = np.nonzero((fresh[place] == homes) & ~urgency.any(axis=1)[place])
+        (tested,) = np.nonzero((fresh[place] == homes) & (urgency.max(axis=1) == 0)[place])
         cell, widths = place[tested], upper - lower
         shares = (witnesses[tested] - lower[cell]) / widths[cell]
         least = np.where(tested < given, UNSEEN, FOLLOWED)
@@ -201,7 +201,7 @@ def around(tree: Tree, nodes: Ints) -> Floats:
 
 def net(features: Floats, distance: Distance, radius: float) -> tuple[Ints, Ints]:
     """Points taken in order, unless within `radius` of one taken; and which of them each joined."""
-    left, taken = np.arange(len(features)), []
+    left, taken = np.arange(len(features)), list[int]()
     joined = np.empty_like(left)
     while len(left):
         near = distance(features[0], features) <= radius

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -103,9 +103,7 @@ class CubeChannel:
             for rows, run in self._reaching(points):
                 if len(rows):
                     own = coefficients[rows]
-                    totals[rows] += in_blocks(
-                        lambda c, r=run: sums(c, r), own, run.stop - run.start
-                    )
+                    totals[rows] += in_blocks(partial(sums, run=run), own, run.stop - run.start)
             return -totals[:, 1] / totals[:, 0] - np.log(totals[:, 0])
 
         return curve

@@ -97,14 +97,13 @@ class MeanAndSpread(Statistic):
         mean, sd = self.parameters(theta).T
         origin, unit, k = (mean.min() + mean.max()) / 2, sd.min(), self.k
         half, widest = np.ptp(mean) / 2 / unit, sd.max() / unit
-        step, cut, _ = fineness
         levels = []
         for spread, log_weight in zip(*spread_nodes(k - 1, widest, fineness), strict=True):
             # The sds that may have given this spread, of which the least sets the nodes' spacing.
             least = np.clip(math.sqrt(spread / (k + 3 * math.sqrt(2 * k))), 1, widest) / math.sqrt(
                 k
             )
-            reach = math.sqrt(2 * cut / k) * widest
+            reach = math.sqrt(2 * fineness.cut / k) * widest
             nodes, log_widths = widening(half + 3 * least, least, half + reach, fineness)
             squares = k * nodes**2 + spread
             levels.append([nodes, squares, log_widths + log_weight, np.full_like(nodes, spread)])
@@ -126,7 +125,7 @@ class MeanAndSpread(Statistic):
 
 
 def spread_nodes(freedom: int, widest: float, fineness: Fineness) -> tuple[Floats, Floats]:
-    """Nodes S for sd²·χ², with the log of their weights times S^(freedom/2 − 1) / 2^… Γ(…)."""
+    """Nodes S for sd²·χ², with the log of their weights times the density's factor that is free of sd."""
     if freedom == 0:
         return np.zeros(1), np.zeros(1)
     shape, tail = freedom / 2, math.exp(-fineness.cut)

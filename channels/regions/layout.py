@@ -24,7 +24,7 @@ AUDITED = 48
 
 
 class Layout(NamedTuple):
-    """The outcomes that matter, in runs; which runs each cell reaches; the most that a row loses."""
+    """The outcomes that matter, in runs; the runs that each cell reaches; the most a row loses."""
 
     law: Law
     runs: list[slice]

@@ -46,7 +46,10 @@ class Quadratics(NamedTuple):
         faces = 2 * lattice(3, dimension) - 1
         points = np.tile(faces, (count, 1, 1))
         for free in itertools.product((False, True), repeat=dimension):
-            (axes,), (own,) = np.nonzero(free), np.nonzero(((faces == 0) == free).all(axis=1))
+            (axes,), (own,) = (
+                np.nonzero(np.array(free)),
+                np.nonzero(((faces == 0) == free).all(axis=1)),
+            )
             if len(axes):
                 pulls = (self.slopes[:, None] + faces[own] @ self.bends)[..., axes]
                 points[:, own[:, None], axes] = -pulls @ inverse(self.bends[:, axes[:, None], axes])

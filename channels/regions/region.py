@@ -79,7 +79,8 @@ def find_region(
 ) -> Region:
     """The channel on outcome nodes that suit `tol`, with the model looked at near `points` too.
 
-    It covers the model's range, or a `space` within it. It raises NoRoute where only sampling is left, and InfiniteCapacity where that is so.
+    It covers the model's range, or a `space` within it. It raises NoRoute where only sampling is
+    left, and InfiniteCapacity where that is so.
     """
     space = space or model.space
     cube, dimension = Cube(space), space.dimension
@@ -122,7 +123,7 @@ def embedding(statistic: Statistic, cube: Cube, width: int) -> Embedding:
             point = points[np.argmin(np.isfinite(found).all(axis=1))]
             raise InfiniteCapacity(
                 f"The capacity is infinite on {cube.space}: towards "
-                f"{cube.space.describe(cube.reported(point))} the data tell ever more values apart. "
+                f"{cube.space.describe(cube.reported(point))} the data tell ever more apart. "
                 "Narrow the range. For a prior on the whole range, use capacity.reference_prior."
             )
         return found @ shorten
