@@ -87,12 +87,12 @@ class JointPosterior(JointPrior):
 
         With three parameters, `names` chooses two, by default the first two, and draws are shown.
         """
-        import matplotlib.pyplot as plt
+        from capacity.plots.canvas import axes, plain
 
         shown = [position(self.space.names, name) for name in names or self.space.names[:2]]
         if len(set(shown)) != 2 or len(shown) != 2:
             raise ValueError(f"names must be two parameters, but is {names!r}.")
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        ax = axes(ax)
         draws, ends = self.sample(4000), self.interval(0.99)[shown]
         # A region of highest density reaches beyond the marginals' quantiles on its steep side.
         ends = ends + np.diff(ends) * [-0.1, 0.1]
@@ -111,8 +111,8 @@ class JointPosterior(JointPrior):
             drawn = ax.contour(x, y, logs, levels, **{"colors": "C0", "linestyles": "-"} | style)
             ax.clabel(drawn, fmt=dict(zip(levels, map("{:.0%}".format, CONTOURS), strict=True)))
         ax.set(xlim=ends[0], ylim=ends[1])
-        ax.set_xlabel(self.space.names[shown[0]], parse_math=False, usetex=False)
-        ax.set_ylabel(self.space.names[shown[1]], parse_math=False, usetex=False)
+        ax.set_xlabel(plain(self.space.names[shown[0]]), usetex=False)
+        ax.set_ylabel(plain(self.space.names[shown[1]]), usetex=False)
         return ax
 
     def _needs_one_parameter(self, call: str) -> ValueError:

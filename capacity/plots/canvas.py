@@ -12,8 +12,11 @@ from channels.space import Space
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#8A8A8A"
 # A positive range whose ends differ by this factor is drawn on a logarithmic axis.
 WIDE = 100.0
-# Users' names are drawn as they are, never read as mathematics or TeX.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def plain(text: object) -> str:
+    """Users' text, escaped so that it is drawn as it is and never read as mathematics."""
+    return str(text).replace("$", r"\$")
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -34,7 +37,7 @@ def parameter_axis(ax: Axes, space: Space, atoms: Any, j: int = 0) -> tuple[floa
     An infinite end is drawn a little beyond the last finite atom, under a tick of its own.
     """
     axis = (ax.xaxis, ax.yaxis)[j]
-    axis.set_label_text(space.names[j], **PLAIN)
+    axis.set_label_text(plain(space.names[j]), usetex=False)
     low, high = space.lower[j], space.upper[j]
     if np.isfinite([low, high]).all():
         if high >= WIDE * low > 0:

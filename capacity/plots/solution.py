@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from capacity.plots.canvas import BLUE, GREY, PLAIN, axes, parameter_axis
+from capacity.plots.canvas import BLUE, GREY, axes, parameter_axis, plain
 from channels.arrays import Floats
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def plot_solution(solution: "Solution", ax: Axes | None, view: str) -> Axes:
         ax.set_xlabel("input")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         if len(prior.atoms) <= MOST_LABELS:
-            ax.set_xticks(range(len(prior.atoms)), [str(atom) for atom in prior.atoms], **PLAIN)
+            ax.set_xticks(range(len(prior.atoms)), list(map(plain, prior.atoms)), usetex=False)
     else:
         title = f"k = {solution.k:,}: {title}"
         ends = parameter_axis(ax, model.space, prior.atoms)

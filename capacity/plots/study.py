@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Patch
 
-from capacity.plots.canvas import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, parameter_axis, tidy
+from capacity.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, parameter_axis, plain, tidy
 from capacity.plots.solution import bin_edges
 from capacity.results.solution import NATS_PER_BIT, Solution
 from channels.arrays import Floats
@@ -34,7 +34,7 @@ def plot_study(study: "Study", ax: Any) -> Any:
     plot_cdfs(panels[1], study, solutions)
     plot_bounds(panels[2], study)
     if ax is None:
-        panels[0].figure.suptitle(repr(study.model), **PLAIN)
+        panels[0].figure.suptitle(plain(study.model), usetex=False)
     return panels
 
 
@@ -153,7 +153,9 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
     ax.set_ylim(bottom=0)
     ax.set_xlabel("observations, k")
     ax.set_ylabel("information (nats)")
-    bits = ax.secondary_yaxis("right", (partial(np.multiply, 1 / NATS_PER_BIT), partial(np.multiply, NATS_PER_BIT)))
+    bits = ax.secondary_yaxis(
+        "right", (partial(np.multiply, 1 / NATS_PER_BIT), partial(np.multiply, NATS_PER_BIT))
+    )
     bits.set_ylabel("bits")
     ax.set_title("Capacity between its bounds", fontsize="medium")
     ax.legend(loc="upper left", **LEGEND)

@@ -168,7 +168,8 @@ def test_pictures_show_the_numbers_and_keep_names_as_text():
     figure, panels = plt.subplots(2, 3)
     atoms, cdfs, bounds = study.plot(panels[0])
     assert study.solutions[1].plot(panels[1, 0]) is panels[1, 0]
-    assert study.solutions[2].plot(panels[1, 1]).get_xlabel() == atoms.get_xlabel() == name
+    assert study.solutions[2].plot(panels[1, 1]).get_xlabel() == r"\$\oops\$ <b>"
+    assert atoms.get_xlabel() == r"\$\oops\$ <b>"
     assert len(study.plot(panels[1, 2])) == 3
     figure.canvas.draw()
     plt.close(figure)
