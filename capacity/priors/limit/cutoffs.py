@@ -18,6 +18,8 @@ DRAWS = 2**17
 REPEATS = 50
 # With fewer impossible draws than this, their ratio is too rough to use.
 FEWEST = 500
+# What counting them leaves in the log density.
+ERROR = 1e-2
 # Cutoffs account for the whole Hellinger distance if they give this share of it.
 WHOLE = 0.8
 

@@ -18,6 +18,8 @@ from channels.model import Model
 FIRST_COUNT, LAST_COUNT = 1e-3, 1e5
 # The observations nearest an edge decide the posterior, so they are quasi-random.
 NEAREST = 16
+# What the cells leave in the log density.
+ERROR = 5e-4
 # Each side that is sampled takes about 6 MB.
 MOST_SIDES = 32
 

@@ -34,6 +34,7 @@ def limit_prior(model: Model, seed: int) -> ScalarPrior:
     log_density = rate.log_rate
     if shape:
         error += shape.misfit + shape.standard_error
+        error += edges.ERROR if edges.has_edges(model, rate.axis.pivot) else cutoffs.ERROR
         note += f" Sampling leaves a standard error of {shape.standard_error:.0e} in its log."
         log_density = partial(_shaped, rate, shape)
     prior = ScalarPrior.of(model.space, log_density, "Reference prior", tolerance=TOLERANCE)
