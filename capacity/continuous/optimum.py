@@ -36,6 +36,8 @@ class Optimum(NamedTuple):
 class Search(ABC):
     """What the rounds need to know of the shape of the range."""
 
+    patience = PATIENCE
+
     @abstractmethod
     def next_round(
         self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
@@ -69,7 +71,7 @@ def close_gap(
             polished, goal = search.determine(last, tolerance(last.lower))
             if polished:
                 return determined(polished, bounds)
-            if best.gap <= goal or stalls >= PATIENCE or len(bounds) >= rounds:
+            if best.gap <= goal or stalls >= search.patience or len(bounds) >= rounds:
                 break
             threshold = max(goal / 2, 2 * accuracy)
     assert best is not None

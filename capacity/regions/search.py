@@ -83,6 +83,9 @@ class RegionSearch(Search):
     and the rounds go on with the weights alone.
     """
 
+    # Among hundreds of atoms the gap falls unevenly, and may rest for many rounds.
+    patience = 16
+
     problem: Problem[CubeChannel]
     first: Floats
     visited: Floats

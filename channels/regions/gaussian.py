@@ -125,7 +125,7 @@ class MeanAndSpread(Statistic):
 
 
 def spread_nodes(freedom: int, widest: float, fineness: Fineness) -> tuple[Floats, Floats]:
-    """Nodes S for sd²·χ², with the log of their weights times the density's factor that is free of sd."""
+    """Nodes for the sum of squares, and the log of the part of their mass that is free of sd."""
     if freedom == 0:
         return np.zeros(1), np.zeros(1)
     shape, tail = freedom / 2, math.exp(-fineness.cut)
