@@ -15,6 +15,8 @@ RISK = 0.005
 RARE = -math.log(RISK)
 # A cell may curve this much more than the second differences at its ends show.
 CURVATURE = 1.5
+# With several parameters a fold may cross cells, and make a ridge. This much covers its top.
+RIDGE = 4.0
 # The most atoms on each side that are averaged, which is one mean gap between an edge and the
 # observation nearest to it; and the midpoints whose rise is averaged.
 ATOMS, MIDPOINTS = 16, 257
@@ -67,12 +69,12 @@ def pooled(replicates: Floats, knots: list[Ints]) -> Floats:
 
 def between(values: Floats) -> Floats:
     """How far a smooth function may rise above its values on a grid, in the cells beside each."""
-    rise = np.zeros(values.shape)
+    rise, factor = np.zeros(values.shape), CURVATURE if values.ndim == 1 else RIDGE
     for axis in range(values.ndim):
         line = np.moveaxis(values, axis, -1)
         ends = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
         bends = np.pad(np.maximum(-np.diff(line, 2), np.finfo(float).eps), ends, mode="edge")
-        bend, step = CURVATURE * np.maximum(bends[..., :-1], bends[..., 1:]), np.diff(line)
+        bend, step = factor * np.maximum(bends[..., :-1], bends[..., 1:]), np.diff(line)
         # The top of a parabola through the cell's ends, above the higher end.
         top = np.maximum(bend / 2 - np.abs(step), 0) ** 2 / (2 * bend)
         before, after = np.pad(top * (step > 0), ends), np.pad(top * (step <= 0), ends)

@@ -14,6 +14,7 @@ from channels.routes.channel import SPACING, subdivide, too_large
 from channels.routes.grid import hellinger_grid, trace
 from channels.sampled.sampler import DEFAULT_TOL, reach_for
 from channels.sampled.tiles import Layout, lay_out
+from channels.sampled.turns import through_turns
 from channels.space import Space
 
 # A grid of fewer points than this is made finer: a short range has atoms that matter more.
@@ -92,7 +93,8 @@ def lines(model: Model, through: tuple[tuple[float, ...], ...]) -> list[Lines]:
     space = model.space
     middle = spread(space, np.full((1, space.dimension), np.euler_gamma))
     ends = np.stack([space.lower, space.upper])
-    if not np.isfinite(ends).all():
+    # An end at zero or infinity may be degenerate. Then its own parameter is the one to blame.
+    if not np.isfinite(ends).all() or not ends.all():
         alone = (Lines(model, axis, middle) for axis in range(space.dimension))
         ends = np.transpose([hellinger_grid(line, 1)[[0, -1]] for line in alone])
     points = np.vstack([middle, *itertools.product(*ends.T), *through])
@@ -127,7 +129,7 @@ def grid_for(model: Model, k: int, points: Floats, tol: float, space: Space | No
         scale = max(min(wanted, (len(axis) / FEW) ** (1 / stride)), FINEST)
         if scale < 1:
             axis = hellinger_grid(model, k, seen, SPACING * scale, space)
-        axes = [halved(axis)]
+        axes = [halved(through_turns(model, axis))]
     require_few(k, math.prod(map(len, axes)), most)
     return Grid(axes, stride, widest)
 
@@ -165,4 +167,4 @@ def several_axes(model: Model, k: int, points: Floats, stride: int) -> list[Floa
         np.interp(np.linspace(0, len(axis) - 1, count + 1), np.arange(len(axis)), axis)
         for axis, count in zip(axes, cells, strict=True)
     ]
-    return [subdivide(axis, stride) for axis in even]
+    return [subdivide(through_turns(*pair), stride) for pair in zip(found, even, strict=True)]

@@ -7,6 +7,10 @@ from capacity.sampled.bounds import between
 @pytest.mark.parametrize("peak", [0.3, 2.5, 4.9, 8.6])
 def test_a_peak_between_grid_points_is_covered_without_much_to_spare(peak):
     line = np.cos((np.arange(10) - peak) / 2)
-    plane = line[:, None] + line
     assert 1 <= (line + between(line)).max() < 1.025
-    assert 2 <= (plane + between(plane)).max() < 2.05
+
+
+@pytest.mark.parametrize("top", [3.5, 4.2, 4.9])
+def test_a_ridge_across_a_plane_is_covered(top):
+    plane = -np.abs(np.arange(10) - top)[:, None] * np.ones(5)
+    assert -1e-12 <= (plane + between(plane)).max() < 0.3

@@ -15,6 +15,7 @@ from channels import (
     censor,
     from_distribution,
     from_matrix,
+    from_mean,
     with_covariate,
 )
 from tests.capacity.sampled.disguises import (
@@ -124,6 +125,14 @@ def test_a_product_of_two_has_the_sum_of_their_capacities():
     best = sampled(product([1, 0.5]), 9, tol=0.005)
     assert_agrees(best, normal_capacity(6) + normal_capacity(3), gap=0.05)
     assert best.redundancy([[1, 0.5], [-1, 0.5]]) == pytest.approx(best.capacity, abs=0.03)
+
+
+def test_a_turn_between_grid_points_gets_its_atom():
+    ranges = {"a": (-1, 1), "b": (-np.inf, np.inf)}
+    best = sampled(from_mean(lambda a, b: np.array([a * a, np.tanh(b)]), ranges, 1), 9, tol=0.004)
+    assert_agrees(best, normal_capacity(3) + normal_capacity(6), gap=0.04)
+    line = sampled(from_mean(lambda t: abs(t - 0.3217), {"t": (0, 1)}, 1), 25, tol=0.01)
+    assert line.prior.weights @ (np.abs(line.prior.atoms - 0.3217) < 1e-4) > 0.3
 
 
 def test_two_parameters_with_no_sufficient_statistic():
