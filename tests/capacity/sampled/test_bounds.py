@@ -13,4 +13,5 @@ def test_a_peak_between_grid_points_is_covered_without_much_to_spare(peak):
 @pytest.mark.parametrize("top", [3.5, 4.2, 4.9])
 def test_a_ridge_across_a_plane_is_covered(top):
     plane = -np.abs(np.arange(10) - top)[:, None] * np.ones(5)
-    assert -1e-12 <= (plane + between(plane)).max() < 0.3
+    # The most that is spared is 9/16 of a step, where the top lies on the grid.
+    assert -1e-12 <= (plane + between(plane)).max() <= 9 / 16

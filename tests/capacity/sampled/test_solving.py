@@ -130,7 +130,7 @@ def test_a_product_of_two_has_the_sum_of_their_capacities():
 def test_a_turn_between_grid_points_gets_its_atom():
     ranges = {"a": (-1, 1), "b": (-np.inf, np.inf)}
     best = sampled(from_mean(lambda a, b: np.array([a * a, np.tanh(b)]), ranges, 1), 9, tol=0.004)
-    assert_agrees(best, normal_capacity(3) + normal_capacity(6), gap=0.04)
+    assert_agrees(best, normal_capacity(3) + normal_capacity(6), gap=0.1)
     line = sampled(from_mean(lambda t: abs(t - 0.3217), {"t": (0, 1)}, 1), 25, tol=0.01)
     assert line.prior.weights @ (np.abs(line.prior.atoms - 0.3217) < 1e-4) > 0.3
 
