@@ -184,9 +184,9 @@ class ScalarPrior(Prior):
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the density, on `ax` or on new axes, and return the axes."""
-        import matplotlib.pyplot as plt
+        from capacity.plots.canvas import axes, plain
 
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        ax = axes(ax)
         axis, shares = self.curve.axis, np.linspace(0, 1, 801)
         ends = self.ppf([PLOT_MARGIN, 1 - PLOT_MARGIN]) if self.proper else None
         if ends is None:
@@ -197,7 +197,7 @@ class ScalarPrior(Prior):
         if self.proper:
             theta = np.union1d(theta, np.clip(self.ppf(shares), theta[0], theta[-1]))
         ax.plot(theta, self.pdf(theta), **{"label": self.title} | style)
-        ax.set_xlabel(self.space.names[0], parse_math=False, usetex=False)
+        ax.set_xlabel(plain(self.space.names[0]), usetex=False)
         ax.set_ylabel("density" if self.proper else "density, unnormalized")
         ax.set_ylim(bottom=0, auto=None)
         return ax
