@@ -2,12 +2,15 @@
 
 import doctest
 import importlib
+import math
 import pkgutil
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+import scipy.stats
 
 import capacity
 import channels
@@ -15,6 +18,9 @@ import channels
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# What an example in a docstring may take as imported.
+USUAL = {"channels": channels, "math": math, "np": np, "scipy": scipy, "stats": scipy.stats}
+USUAL |= {name: getattr(channels, name) for name in channels.__all__}
 
 
 @pytest.mark.parametrize(
@@ -33,7 +39,7 @@ def test_docstrings(package):
     names = [
         found.name for found in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
     ]
-    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    results = [doctest.testmod(importlib.import_module(name), extraglobs=USUAL) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert not any(result.failed for result in results)
 

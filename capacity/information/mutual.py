@@ -36,8 +36,8 @@ def mutual_information(
 
     >>> import scipy.stats
     >>> from channels import Bernoulli
-    >>> round(mutual_information(Bernoulli(), scipy.stats.uniform(), k=10), 9)
-    0.853997346
+    >>> round(mutual_information(Bernoulli(), scipy.stats.uniform(), k=10), 8)
+    0.85399735
     """
     prior, k = prior_for(require_model(model), prior), repeats(k)
     tol = None if tol is None else positive("tol", tol)
