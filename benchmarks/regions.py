@@ -15,7 +15,7 @@ from channels.regions.cube import Cube, lattice
 
 # The peers' grid comes this near to our capacity, and a gap as wide as this counts for them too.
 NEAR = 1e-4
-CAP = 6.0
+CAP = 4.0
 TIMES, DOSES = np.array([1.0, 3.0]), np.array([-1.5, -0.5, 0.5, 1.5])
 
 
