@@ -79,10 +79,10 @@ def plain_monte_carlo(model: Model, prior: AtomicPrior, k: int, size: int) -> fl
 
 def informations() -> Iterator[list[Any]]:
     model = cauchy()
-    for k in 100, 10_000:
+    for k in 100, 1000:
         prior = capacity.solve(model, k).prior
         ours, found = once(partial(capacity.mutual_information, model, prior, k))
-        plain, error = once(partial(plain_monte_carlo, model, prior, k, 2000 if k < 1000 else 12))
+        plain, error = once(partial(plain_monte_carlo, model, prior, k, 100_000 // k))
         plain *= (error / found.standard_error) ** 2
         yield [k, ours, found.standard_error, plain, plain / ours]
 
