@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Floats, Ints, count, frozen, repeats
-from channels.forms import Form
+from channels.forms import Banded, Form
 from channels.model import Model
 from channels.regions import find_region
+from channels.routes.band import FLOOR
 from channels.routes.channel import Channel, InfiniteCapacity, NoRoute, subdivide
 from channels.routes.choice import find_route
 from channels.routes.grid import hellinger_grid
@@ -56,6 +57,9 @@ class Discretized:
                 "entries. Pass this channel itself to a solver, or discretize on fewer points."
             )
         matrix = self.form.toarray()[self.rows]
+        if isinstance(self.form, Banded) and self.route != "matrix":
+            # The solvers raise what is less to this floor, impossible outcomes too.
+            matrix[matrix < 2 * math.exp(FLOOR)] = 0
         matrix.flags.writeable = False
         return matrix
 

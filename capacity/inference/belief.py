@@ -30,8 +30,9 @@ class Belief(NamedTuple):
         parts = list(prior) if isinstance(prior, list | tuple) else [prior]
         if not all(hasattr(part, "logpdf") for part in parts):
             raise TypeError(
-                "prior must be a density: one of ours, a frozen scipy.stats distribution, or a "
-                f"list with one for each parameter, but is {prior!r:.200}."
+                "prior must have a density, as capacity.reference_prior(model) or a frozen "
+                "scipy.stats distribution has, or be a list of those with one for each parameter; "
+                f"but it is a {type(prior).__name__}."
             )
         if len(parts) == space.dimension and all(map(_is_scalar, parts)):
             ends = np.array([_ends(part) for part in parts])

@@ -55,6 +55,13 @@ class AtomicPrior:
         below = (places <= points.reshape(-1, 1, places.shape[1])).all(axis=-1)
         return scalar_or_array(below @ self.weights, points.shape[:-1])
 
+    def ppf(self, q: ArrayLike) -> Any:
+        """For one parameter, the least atom at which the CDF reaches q."""
+        if self.atoms.ndim > 1 or self.atoms.dtype.kind not in "iuf":
+            raise ValueError("ppf needs atoms that are single numbers. Use sample(n) instead.")
+        held = self.weights > 0
+        return np.quantile(self.atoms[held], np.asarray(q), weights=self.weights[held], method="inverted_cdf")
+
     def sample(self, n: int, seed: Any = 0) -> NDArray[Any]:
         """n independent draws of an atom."""
         generator = np.random.default_rng(seed)
@@ -63,7 +70,7 @@ class AtomicPrior:
     def __repr__(self) -> str:
         support = np.flatnonzero(self.weights).tolist()
         state = "resolved" if self.resolved else "not resolved: only their CDF has meaning"
-        lines = [f"AtomicPrior: {len(support)} atom{'s' * (len(support) != 1)}, {state}"]
+        lines = [f"{type(self).__name__}: {len(support)} atom{'s' * (len(support) != 1)}, {state}"]
         if len(support) <= 2 * SHOWN:
             lines += map(self._line, support)
         else:

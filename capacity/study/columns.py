@@ -18,6 +18,7 @@ from channels.regions import find_region
 from channels.routes.choice import find_route
 from channels.routes.folds import folds
 
+SAMPLED = "sampled", "search"
 UNRESOLVED = "at those k many priors lie within the gap, and only their CDF has meaning."
 
 
@@ -74,6 +75,8 @@ class Columns:
     def _asymptote(self, solution: Solution) -> tuple[float]:
         volume = given(self.jeffreys).log_normalizer
         self._require_identifiable(solution)
+        if self.model.space.dimension > 1 and not given(self.jeffreys).normalized:
+            raise Absent("the integral of √det I over so many parameters is known only roughly.")
         half = self.model.space.dimension / 2
         return (half * math.log(solution.k / (2 * math.pi * math.e)) + volume,)
 
@@ -111,8 +114,9 @@ class Columns:
 
     def _require_identifiable(self, solution: Solution) -> None:
         model = self.model
-        if model.space.dimension > 1:
-            require_tabulated(solution)
+        if solution.route in SAMPLED:
+            identifiable = not folds(model)
+        elif model.space.dimension > 1:
             identifiable = find_region(model, solution.k).identifiable
         elif model.reduction() and solution.route == "exact":
             identifiable = find_route(model, solution.k).chart.one_to_one
@@ -126,7 +130,7 @@ class Columns:
 
 
 def require_tabulated(solution: Solution) -> None:
-    if solution.route in ("sampled", "search"):
+    if solution.route in SAMPLED:
         raise Absent(f"route {solution.route!r} does not tabulate the outcomes, which this needs.")
 
 

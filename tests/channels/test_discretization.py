@@ -24,7 +24,7 @@ def test_small_counts_are_the_exact_law_in_the_order_asked():
     assert channel.inputs.tolist() == points
     assert channel.outcomes.tolist() == list(range(21))
     expected = st.binom.pmf(channel.outcomes, 20, channel.inputs[:, None])
-    np.testing.assert_allclose(channel.matrix, expected, rtol=1e-12, atol=1e-40)
+    np.testing.assert_allclose(channel.matrix, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,7 @@ def test_a_solution_is_immutable_and_pickles():
     with pytest.raises(ValueError, match="read-only"):
         best.prior.weights[0] = 1
     assert best.prior.cdf([-1, 0, 0.6, 1]) == pytest.approx([0, 0.2776066, 0.5542733, 1], abs=1e-6)
+    assert best.prior.ppf([0.27, 0.5, 1]) == pytest.approx([0, 0.5, 1])
     assert np.mean(best.prior.sample(5000) == 0) == pytest.approx(0.2776, abs=0.02)
 
 

@@ -20,6 +20,7 @@ from channels import (
     Uniform,
     from_distribution,
 )
+from channels.routes.folds import folds
 from tests import known
 
 KS = [1, 2, 10, 100, 1000]
@@ -112,6 +113,12 @@ def test_a_sampled_study_says_what_it_cannot_fill():
     assert study.table["asymptote"][0] == pytest.approx(math.log(60 / (2 * math.pi * math.e)) / 2)
     assert study.table["jeffreys_information"][0] < study.table["capacity"][0]
     assert "does not tabulate" in study.missing["shtarkov"]
+
+
+@pytest.mark.parametrize(("low", "folded"), [(0.5, False), (-2, True)])
+def test_folds_in_several_parameters_are_found_without_a_table(low, folded):
+    model = from_distribution(lambda a, s: st.logistic(a * a, s), {"a": (low, 2), "s": (1, 2)})
+    assert folds(model) == folded
 
 
 def test_a_whole_study_by_the_textbook_iteration(study):
