@@ -1,5 +1,6 @@
 """What a caller asks of a solver for a model, checked once."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -56,7 +57,7 @@ class Request:
             None if max_iter is None else count("max_iter", max_iter),
             tuple(c for c in conditions if c.b < np.inf),
             np.empty((0, space.dimension)) if points is None else space.points(points)[0],
-            seed,
+            read_seed(seed),
             start if start is not None and start.model is model else None,
         )
 
@@ -65,6 +66,12 @@ class Request:
         if self.tol is not None:
             return self.tol
         return min(default, max(RELATIVE_TOL * lower, rounding)) if lower < WEAK else default
+
+
+def read_seed(seed: Any) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        raise TypeError(f"seed must be a whole number from 0 up, but is {seed!r}.")
+    return int(seed)
 
 
 def by_row(values: Floats) -> Callable[[Any], Any]:

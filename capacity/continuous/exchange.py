@@ -7,7 +7,7 @@ import numpy as np
 
 from capacity.continuous.survey import Survey, survey
 from capacity.finite import Costs, maximize
-from channels.arrays import Bools, Floats
+from channels.arrays import Bools, Floats, totals
 from channels.routes.channel import Channel, Curve
 
 # New points flank an atom's estimated place at these shares of the cell that it lies in. The gap
@@ -70,7 +70,7 @@ def settle(
     start = None
     if previous is not None:
         nearest = np.searchsorted(support[:-1] + np.diff(support) / 2, previous.atoms)
-        start = np.bincount(nearest, previous.weights, len(support)).astype(float)
+        start = totals(nearest, previous.weights, len(support))
     costs = problem.costs(support) if problem.costs else None
     best = maximize(problem.channel.at(support), accuracy, start=start, costs=costs)
     if len(best.allowed) < len(support):
@@ -81,7 +81,7 @@ def settle(
         atoms, weights = support[best.weights > 0], best.weights[best.weights > 0]
         curve = problem.charged(atoms, weights, best.multipliers)
         values = best.redundancy - best.multipliers @ problem.spending(support)
-        found = survey(curve, support, values, best.lower, accuracy)
+        found = survey(curve, support, values, best.lower, accuracy, problem.channel.noise)
     return Candidate(atoms, weights, best.multipliers, best.lower, found)
 
 
@@ -100,9 +100,8 @@ def assess(
     own = values[np.searchsorted(points, atoms)] + multipliers @ problem.spending(atoms)
     lower = float(weights @ own)
     floor = max(lower, values.max())
-    return Candidate(
-        atoms, weights, multipliers, lower, survey(curve, points, values, floor, slack)
-    )
+    found = survey(curve, points, values, floor, slack, problem.channel.noise)
+    return Candidate(atoms, weights, multipliers, lower, found)
 
 
 def distinct(channel: Channel, kept: Floats, new: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """From a one-parameter model to a Solution."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from capacity.finite import Costs, one_blas_thread
 from capacity.pricing import costs_at
 from capacity.request import Request
 from capacity.results.solution import Solution
-from channels.arrays import EPSILON, Floats
+from channels.arrays import EPSILON, Floats, merged
 from channels.routes.channel import Channel
 from channels.routes.chart import scan
 from channels.routes.choice import Route, find_route
@@ -43,40 +44,33 @@ def solve_line(request: Request, route: Route) -> Solution:
     rounds = request.max_iter or MOST_ROUNDS
 
     with one_blas_thread:
-        for attempt in range(MOST_ATTEMPTS):
+        quadrature = math.inf
+        for attempts_left in reversed(range(MOST_ATTEMPTS)):
             base, goals = np.union1d(channel.grid, visited), Goals(request, channel, default)
-            tolerance = goals.solver
-            best, path, resolved = optimize(problem, base, tolerance, rounds - len(bounds), start)
+            best, path, resolved = optimize(
+                problem, base, goals.solver, rounds - len(bounds), start
+            )
             bounds += path
-            if len(channel.probes):
-                best, missed = probe(problem, best, base, tolerance(best.lower))
-                resolved &= not len(missed)
-                if len(missed) and len(bounds) < rounds and attempt < MOST_ATTEMPTS - 1:
-                    visited = np.union1d(visited, missed)
-                    continue
-            finer = channel.refined()
-            quadrature = quadrature_error(channel, finer, best) if finer else 0.0
-            enough = goals.quadrature(best.lower)
-            # Atoms are determined only if the quadrature is as good as the rounding.
-            enough = max(0 if resolved else enough, 4 * channel.rounding)
-            if finer is None or quadrature <= enough or len(bounds) >= rounds:
+            more, finer = attempts_left and len(bounds) < rounds, channel.refined()
+            before, quadrature = quadrature, quadrature_error(channel, finer, best) if finer else 0
+            # Atoms are determined only if the quadrature is nearly as good as the rounding.
+            enough = max(0 if resolved else goals.quadrature(best.lower), 10 * channel.rounding)
+            if more and finer and enough < quadrature < before / 2:
+                start = Start.of(channel, Guess(*best[:3]), resolved)
+                problem = problem._replace(channel=(channel := finer))
+                continue
+            best, missed = probe(problem, best, base, goals.solver(best.lower))
+            if not (more and len(missed)):
                 break
-            start = Start.of(channel, Guess(*best[:3]), resolved)
-            problem = problem._replace(channel=(channel := finer))
-        resolved &= quadrature <= enough and chart.one_to_one
+            visited, quadrature = np.union1d(visited, missed), math.inf
+        resolved &= quadrature <= enough and chart.one_to_one and not len(missed)
 
         theta = chart.backward(best.atoms)
         if not np.array_equal(inputs := chart.forward(theta), best.atoms):
             # The bounds are those of the atoms as returned, after their trip through the chart.
-            atoms, index = np.unique(inputs, return_inverse=True)
-            weights, slack = (
-                np.bincount(index, best.weights).astype(float),
-                max(best.gap / 8, channel.noise),
-            )
-            best = assess(problem, atoms, weights, best.multipliers, base, slack)._replace(
-                weights=best.weights
-            )
-    goals = Goals(request, channel, default)
+            slack = max(best.gap / 8, channel.noise)
+            moved = assess(problem, *merged(inputs, best.weights), best.multipliers, base, slack)
+            best = moved._replace(weights=best.weights)
     return conclude(goals, route_for(request), theta, Optimum(best, bounds, resolved), quadrature)
 
 
@@ -84,7 +78,7 @@ def probe(
     problem: Problem[Channel], best: Candidate, base: Floats, tolerance: float
 ) -> tuple[Candidate, Floats]:
     """The bounds from every probe of the model too, and the points around any peak they reveal."""
-    if len(best.survey.points) == len(best.atoms):
+    if not len(problem.channel.probes) or len(best.survey.points) == len(best.atoms):
         return best, np.empty(0)
     points = np.union1d(base, problem.channel.probes)
     checked = assess(problem, *best[:3], points, max(best.gap / 8, problem.channel.noise))

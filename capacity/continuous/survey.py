@@ -41,22 +41,26 @@ class Survey(NamedTuple):
 
 
 @np.errstate(divide="ignore", over="ignore", invalid="ignore")
-def overshoot(points: Floats, values: Floats) -> Floats:
+def overshoot(points: Floats, values: Floats, noise: float) -> Floats:
     """How far the curve may rise, inside each cell, above the higher of its two ends."""
     widths, rises = np.diff(points), np.diff(values)
     bulge = np.zeros_like(widths)
     # Second differences, scaled by ratios of widths alone so that no range over- or underflows.
     ratio = widths[1:] / widths[:-1]
     bend = np.abs(rises[1:] - rises[:-1] * ratio) / (1 + ratio)
-    bulge[1:] = bend * ratio
-    bulge[:-1] = np.maximum(bulge[:-1], bend / ratio)
+    # Noise across a narrow cell must not be magnified into curvature for a wide one beside it.
+    real = np.maximum(bend - 2 * noise, 0)
+    bulge[1:] = np.minimum(bend * ratio, bend + real * ratio)
+    bulge[:-1] = np.maximum(bulge[:-1], np.minimum(bend / ratio, bend + real / ratio))
     bulge = np.fmin(SAFETY * bulge, HUGE)
     # The top of the parabola with that bulge; none where it is monotone.
     excess = np.maximum(bulge - np.abs(rises), 0) ** 2 / np.maximum(4 * bulge, 1e-300)
     return np.where(np.nextafter(points[:-1], np.inf) < points[1:], excess, 0)
 
 
-def survey(curve: Curve, points: Floats, values: Floats, floor: float, slack: float) -> Survey:
+def survey(
+    curve: Curve, points: Floats, values: Floats, floor: float, slack: float, noise: float = 0.0
+) -> Survey:
     """Subdivide every cell once, then those that may hold a value above `floor`.
 
     Peaks within a few `slack` of the floor are measured to `slack`, and higher ones roughly.
@@ -73,7 +77,7 @@ def survey(curve: Curve, points: Floats, values: Floats, floor: float, slack: fl
         values = np.insert(values, cell + 1, np.minimum(curve(new), HUGE))
         points = np.insert(points, cell + 1, new)
 
-        excess = overshoot(points, values)
+        excess = overshoot(points, values, noise)
         top = np.maximum(values[:-1], values[1:])
         wanted = np.maximum(slack, ROUGH * (top - floor))
         cells = np.flatnonzero((excess > wanted) & (top + excess > floor + slack))

@@ -60,7 +60,9 @@ class AtomicPrior:
         if self.atoms.ndim > 1 or self.atoms.dtype.kind not in "iuf":
             raise ValueError("ppf needs atoms that are single numbers. Use sample(n) instead.")
         held = self.weights > 0
-        return np.quantile(self.atoms[held], np.asarray(q), weights=self.weights[held], method="inverted_cdf")
+        return np.quantile(
+            self.atoms[held], np.asarray(q), weights=self.weights[held], method="inverted_cdf"
+        )
 
     def sample(self, n: int, seed: Any = 0) -> NDArray[Any]:
         """n independent draws of an atom."""

@@ -18,6 +18,7 @@ LOG_NEGLIGIBLE = np.log(1e-18)
 LOG_MISSED = np.log(4.0)
 # The size of a log density, by which an entropy's error is divided to compare it with a mass's.
 LOG_RANGE = 30.0
+GRADING = 8.0 ** -np.arange(1, 8)
 MOST_PANELS = 20_000
 MOST_COUNTS = 200_000
 MOST_ENTRIES = 3e7
@@ -76,7 +77,7 @@ class Panels:
         moving = bool(moves.any())
         edges = np.append(breaks[np.isfinite(breaks)], marks[[0, -1]])
         left, right = (edges := np.unique(edges))[:-1], edges[1:]
-        cuts = [np.setdiff1d(edges, breaks[:, moves])]
+        cuts = [edges]
 
         def mass(left: Floats, right: Floats) -> tuple[Floats, Floats]:
             letters = place(left, right, ORDER, moving)
@@ -111,6 +112,10 @@ class Panels:
                 np.append(left[split], middle[split]),
                 np.append(middle[split], right[split]),
             )
+        if moving:
+            # A cut may fall just short of a fixed end, whose singularity graded panels keep off.
+            ends = np.intersect1d(edges[[0, -1]], breaks[:, ~moves])[:, None]
+            cuts.append((ends + (np.median(marks) - ends) * GRADING).ravel())
         return cls(model, np.unique(np.concatenate(cuts)), moving)
 
     def letters(self, theta: Floats, order: int) -> Letters:

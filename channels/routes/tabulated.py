@@ -98,7 +98,7 @@ class CutChannel(Channel):
         self.panels, self.order = panels, order
         self.grid, self.probes, self.regular = grid, probes, regular
         # Each input brings panels of its own, and a survey doubles the inputs.
-        edges = len(panels.letters(grid[:, None], 1).values) - len(panels.edges)
+        edges = len(panels.letters(subdivide(grid, 2)[:, None], 1).values) - len(panels.edges)
         self.most_inputs = math.isqrt(int(2 * MOST_ENTRIES * len(grid) / max(edges, 1) / order))
         if 2 * len(grid) > self.most_inputs and order == ORDER:
             raise NoRoute("its moving edges need too many quadrature nodes")

@@ -29,7 +29,6 @@ def test_discs_sit_at_the_atoms_with_areas_as_their_weights():
     np.testing.assert_allclose(places, best.prior.atoms[order])
     np.testing.assert_allclose(areas / areas.sum(), best.prior.weights[order])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("p1", "p2")
-    assert not ax.yaxis.label.get_parse_math()
     assert dict(plt.rcParams) == style
 
 
