@@ -28,6 +28,10 @@ BESIDE = 1e-3
 CONFIRMED = 1e-7
 # The error allowed in the gradient of ½ log det I, which is itself made of derivatives.
 GRADIENT = 1e-7
+# A scaled diagonal entry below this may come from rows that have underflowed.
+UNDERFLOWS = 1e-290
+# A row this many nats smaller than another is far below that one's rounding error.
+WIDE_GAP = 50.0
 
 # From a scaled factor (n, d, d) and its columns' log scales (n, d) to log|v| and sign, (n, c).
 Reading = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -93,8 +97,11 @@ def condense(terms: WeightedScores) -> WeightedScores:
     return WeightedScores(factor * shares[:, None], (2 * top).repeat(d, axis=1))
 
 
-def triangulate(terms: WeightedScores) -> tuple[Floats, Floats]:
-    """R with each column divided by a scale, and the logarithms of those scales."""
+def triangulate(terms: WeightedScores, *, diagonal_only: bool = False) -> tuple[Floats, Floats]:
+    """R with each column divided by a scale, and the logarithms of those scales.
+
+    With `diagonal_only` the scales fit just the diagonal, whose entries then never underflow.
+    """
     scores, log_weights = terms
     n, m, d = scores.shape
     sizes = np.log(np.abs(scores)) + log_weights[..., None] / 2
@@ -109,7 +116,30 @@ def triangulate(terms: WeightedScores) -> tuple[Floats, Floats]:
     if m < d:
         rows = np.concatenate([rows, np.zeros((n, d - m, d))], axis=1)
     factor = np.linalg.qr(rows, mode="r")
-    return factor * np.copysign(1, np.diagonal(factor, axis1=1, axis2=2))[..., None], log_scales
+    diagonal = np.diagonal(factor, axis1=1, axis2=2)
+    factor = factor * np.copysign(1, diagonal)[..., None]
+    if diagonal_only and (lost := np.abs(diagonal).min(axis=1) < UNDERFLOWS).any():
+        factor[lost] = np.eye(d)
+        log_scales[lost] += _graded_diagonal(sizes[lost] - log_scales[lost, None], scores[lost])
+    return factor, log_scales
+
+
+def _graded_diagonal(sizes: Floats, signs: Floats) -> Floats:
+    """The log diagonal of R, from the logs (n, m, d) of rows that no one scale can hold.
+
+    Rows across a wide gap in size do not mix, so the gap can be narrowed and added back after.
+    """
+    order = np.argsort(-sizes.max(axis=2), axis=1)[..., None]
+    sizes, signs = (np.take_along_axis(each, order, axis=1) for each in (sizes, signs))
+    levels = sizes.max(axis=2)
+    excess = np.nan_to_num(-np.diff(levels, axis=1, prepend=0) - WIDE_GAP, posinf=0)
+    lifts = np.cumsum(np.maximum(excess, 0), axis=1)
+    rows = np.copysign(np.exp(sizes + lifts[..., None]), signs)
+    factor, log_scales = triangulate(WeightedScores(rows, np.zeros(levels.shape)))
+    logs = _diagonal(factor, log_scales)[0]
+    # An entry is about as large as the rows that it came from, or their rounding error.
+    above = (levels + lifts)[:, None] > logs[..., None] - WIDE_GAP / 5
+    return logs - np.where(above, lifts[:, None], 0).max(axis=2)
 
 
 def _entries(factor: Floats, log_scales: Floats) -> tuple[Floats, Floats]:
@@ -160,7 +190,8 @@ def _direct(
         if (undefined := ~np.isfinite(scores)).any():
             dropped = _saturated(scores, log_weights) & drop_undefined
             scores = np.where(undefined, np.where(dropped, 0, np.nan)[:, None, None], scores)
-        parts.append(read(*triangulate(WeightedScores(scores, log_weights))))
+        terms = WeightedScores(scores, log_weights)
+        parts.append(read(*triangulate(terms, diagonal_only=read in (_diagonal, _determinant))))
         start, size = start + size, max(1, BLOCK // scores[0].size)
     logs, signs = zip(*parts, strict=True)
     return np.concatenate(logs), np.concatenate(signs)

@@ -61,9 +61,21 @@ def test_rows_of_very_different_size():
         lambda a, b: dist.Bernoulli(logits=a + b * np.array([3.0, 1.0])),
         {"a": (-INF, INF), "b": (-INF, INF)},
     )
-    slopes = np.array([50, 300])
+    slopes = np.array([50, 300, 720, 2000, 1e6])
     found = log_root_det_fisher(model, np.c_[0 * slopes, slopes].astype(float))
     assert_allclose(found, np.log(2) - 2 * slopes, 1e-12)
+
+
+def test_rows_that_no_one_scale_can_hold():
+    x = np.array([1.0, 2.0, 3.0, 3.001, 9.0])
+    model = from_distribution(
+        lambda a, b, c: dist.Bernoulli(logits=a + b * x + c * x**2),
+        dict.fromkeys("abc", (-INF, INF)),
+    )
+    # By the Cauchy-Binet formula, over the two triples of doses that count.
+    exact = np.logaddexp(2 * np.log(2) - 12000, 2 * np.log(2.001 * 1.001) - 12002) / 2
+    found = log_root_det_fisher(model, np.array([[0, 2000.0, 0]]))
+    assert found[0] == pytest.approx(exact, abs=1e-8)
 
 
 @pytest.mark.parametrize("xp", [np, jnp], ids=["numpy", "jax"])
