@@ -3,10 +3,11 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from channels import (
     Bernoulli,
+    Gamma,
     Interval,
     Normal,
     Uniform,
@@ -103,3 +104,32 @@ def test_hellinger_between_certainties():
     assert squared_hellinger(
         Bernoulli(), np.zeros((1, 1)), np.array([[1.0], [0.5]])
     ) == pytest.approx([1, 1 - math.sqrt(0.5)])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: Gamma((0, 1), 1),
+        lambda: from_distribution(lambda t: stats.gamma(t), {"t": (0, 1)}),
+    ],
+)
+def test_hellinger_where_the_mass_lies_below_the_floats(model):
+    a, b = np.array([[1e-4, 1e-3, 0.01, 1e-3], [1.1e-4, 1.01e-3, 0.0101, 0.5]])
+    affinity = special.gammaln((a + b) / 2) - (special.gammaln(a) + special.gammaln(b)) / 2
+    for rows in (slice(3), slice(4)):
+        found = squared_hellinger(model(), a[rows, None], b[rows, None])
+        assert_allclose(found, -np.expm1(affinity[rows]), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "a", "b"),
+    [
+        (lambda t: stats.cauchy(t), 1e10, 1e15),
+        (lambda t: stats.cauchy(0, t), 1e-100, 1e-150),
+        (lambda t: stats.laplace(t), 1, 1e12),
+        (lambda t: stats.lognorm(1, scale=t), 1e-100, 1e100),
+    ],
+)
+def test_hellinger_between_laws_that_are_decades_apart(distribution, a, b):
+    model = from_distribution(distribution, {"t": (0, math.inf)})
+    assert squared_hellinger(model, np.full((1, 1), a, float), np.array([[b]])) == pytest.approx(1)
