@@ -7,15 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from channels.arrays import Floats, repeats, scalar_or_array
-from channels.calculus import (
-    NotIdentifiable,
-    NotRegular,
-    fisher_matrix,
-    inverse_fisher,
-    irregularity,
-    irregularity_at,
-)
+from channels.calculus import NotIdentifiable, NotRegular, irregularity, irregularity_at
 from channels.calculus.identifiability import describe_flat, flat_directions
+from channels.calculus.rounding import checked_fisher
 from channels.model import Model
 from channels.user.base import require_model
 from channels.user.map import Map
@@ -32,8 +26,7 @@ def fisher_information(model: Model, theta: ArrayLike) -> Any:
     4.0
     """
     points, shape = _regular_points(model, theta)
-    information = _resolved(model, points, fisher_matrix(model, points))
-    return _shaped(information, shape)
+    return _shaped(_resolved(model, points, inverse=False), shape)
 
 
 def cramer_rao_bound(
@@ -52,7 +45,7 @@ def cramer_rao_bound(
     k = repeats(k)
     points, shape = _regular_points(model, theta)
     n, d = points.shape
-    bound = _resolved(model, points, inverse_fisher(model, points))
+    bound = _resolved(model, points, inverse=True)
     directions = flat_directions(model, points)
     for point, direction in zip(points, directions, strict=True):
         if direction.any():
@@ -78,13 +71,21 @@ def _regular_points(model: Model, theta: ArrayLike) -> tuple[Floats, tuple[int, 
     return points, shape
 
 
-def _resolved(model: Model, points: Floats, matrices: Floats) -> Floats:
+def _resolved(model: Model, points: Floats, *, inverse: bool) -> Floats:
+    matrices, lost = checked_fisher(model, points, inverse=inverse)
     if (failed := np.isnan(matrices).any(axis=(1, 2))).any():
         # If the law itself is at fault, this says how.
         model.rule(points[failed][:1])
         raise ValueError(
             f"The Fisher information of {model!r} cannot be computed in float64 at "
             f"{model.space.describe(points[failed][0])}. Rescale the parameters or the outcome."
+        )
+    if lost.any():
+        raise ValueError(
+            f"The Fisher information of {model!r} has fewer than six digits at "
+            f"{model.space.describe(points[lost][0])}, where a probability or rate is within "
+            "rounding of 0 or 1. Write the model with log probabilities: from_log_prob with "
+            "log_expit or logcdf, or NumPyro's logits."
         )
     return matrices
 

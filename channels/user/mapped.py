@@ -10,6 +10,7 @@ import numpy as np
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import KNOWN, once_per_model
+from channels.calculus.rounding import shaken
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
 from channels.user.base import UserModel, constructor, pulled_back, require_model, score_in
@@ -86,9 +87,11 @@ class Arguments:
     def weighted_scores(self, model: Model, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         """The information that `model`, at each of the points, holds about θ."""
         points, (moving, jacobian) = self(theta), self.jacobian(theta, axes)
-        scores, log_weights = pulled_back(model, points, moving, jacobian)
-        # On an end of its own range the model has only a limit, and that depends on the path.
         varies = np.tile(self.varies_along(*axes), (len(theta), 1))
+        ends = self.target.lower, self.target.upper
+        moved = shaken(np.where(varies, points, np.nan), theta, *ends)
+        scores, log_weights = pulled_back(model, np.where(varies, moved, points), moving, jacobian)
+        # On an end of its own range the model has only a limit, and that depends on the path.
         on_end = ((points == self.target.lower) | (points == self.target.upper)) & varies
         failed = (on_end.any(axis=1) | ~varies.any(axis=1))[:, None] & (
             ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)

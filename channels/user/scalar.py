@@ -10,6 +10,7 @@ from channels.calculus.panels import ABSOLUTE
 from channels.calculus.probes import extent
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.regularity import moves
+from channels.calculus.rounding import shaken
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space
@@ -170,9 +171,10 @@ class Scalar(UserModel):
         if self.summed:
             nodes, log_weights = self.enumerated(theta)
             fine = self.normalized(log_totals := log_sum(log_weights))
-            return WeightedScores(
-                score(nodes, log_weights), log_weights - np.where(fine, log_totals, np.nan)[:, None]
-            )
+            p = np.exp(log_weights)
+            shift = np.where(p > 0, np.log(shaken(p, theta) / p), 0)
+            shift -= np.where(fine, log_totals, np.nan)[:, None]
+            return WeightedScores(score(nodes, log_weights), log_weights + shift)
         quadrature, short = self.integrate(theta)
         moving = np.zeros((len(theta), 2), dtype=bool)
         if not self.discrete and (moving := self.moving(theta, axes, quadrature.breaks)).any():
