@@ -17,7 +17,7 @@ from capacity.inference.nested import TOLERANCES, Nest, TooRough
 from capacity.inference.peaks import Peaks
 from capacity.inference.scalar import ScalarPosterior
 from capacity.inference.search import Landscape, highest
-from capacity.information.mutual import read_prior
+from capacity.information.mutual import prior_for
 from capacity.priors.joint.frame import subspace
 from capacity.priors.line.curve import trace
 from capacity.priors.line.reader import Reader
@@ -73,7 +73,7 @@ def posterior(model: Model, prior: Any, data: Any) -> Any:
     >>> round(result.interval(0.95, side="upper")[1], 4)
     0.1708
     """
-    likelihood, prior = Likelihood.of(require_model(model), data), read_prior(prior)
+    likelihood, prior = Likelihood.of(require_model(model), data), prior_for(model, prior)
     with one_blas_thread, np.errstate(all="ignore"):
         if isinstance(prior, AtomicPrior):
             return AtomicPosterior.of(prior, likelihood)

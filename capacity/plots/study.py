@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 MOST_CURVES = 5
 STRIP_BINS = 120
+# The most bins that an atom is spread over, on each side.
+SPREAD = 1.5
 # Draws that stand in for the first parameter's marginal of a limit in several.
 DRAWS = 20_000
 LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
@@ -81,9 +83,7 @@ def plot_atoms_by_k(ax: Axes, study: "Study", solutions: list[Solution]) -> None
             ax.scatter(atoms, heights, size * weights, color=BLUE, linewidths=0, zorder=3)
             continue
         edges = bin_edges(ax, ends, STRIP_BINS)
-        # Each point's mass is spread to its neighbours, or the grid would show as stripes.
-        bounds = np.concatenate([ends[:1], (atoms[1:] + atoms[:-1]) / 2, ends[1:]])
-        mass = np.diff(np.interp(edges, bounds, np.append(0, np.cumsum(weights))))
+        mass = in_bins(np.interp(atoms, edges, np.arange(len(edges))), weights)
         band = solution.k * 10 ** (decades * room[solution.k] * np.array([-0.4, 0.4]))
         norm = PowerNorm(0.6, 0, 5 / STRIP_BINS)
         ax.pcolormesh(edges, band, mass[None], cmap=shades, norm=norm, rasterized=True)
@@ -101,6 +101,15 @@ def plot_atoms_by_k(ax: Axes, study: "Study", solutions: list[Solution]) -> None
     ax.set_ylabel("observations, k")
     ax.set_title("The optimal prior at each k", fontsize="medium")
     ax.legend(handles=handles, loc="upper center", ncols=2, columnspacing=1, **LEGEND)
+
+
+def in_bins(places: Floats, weights: Floats) -> Floats:
+    """The mass in each unit bin, spread a little towards neighbours so that no grid shows."""
+    halves = np.minimum(np.diff(places) / 2, SPREAD)
+    spans = np.column_stack([places - np.append(0, halves), places + np.append(halves, 0)])
+    levels = np.repeat(np.append(0, np.cumsum(weights)), 2)[1:-1]
+    inner = np.interp(np.arange(1, STRIP_BINS), spans.ravel(), levels)
+    return np.diff(inner, prepend=0, append=1)
 
 
 def plot_cdfs(ax: Axes, study: "Study", solutions: list[Solution]) -> None:
@@ -135,7 +144,7 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
     k, below = table["k"], table["jeffreys_information"]
     above = np.fmin(table["shtarkov"], table["jeffreys_worst_redundancy"])
     ax.fill_between(k, below, above, color=BLUE, alpha=0.1, linewidth=0)
-    thin: dict[str, Any] = {"lw": 1.1, "marker": "." if len(k) < 3 else ""}
+    thin: dict[str, Any] = {"lw": 1.1}
     bold: dict[str, Any] = {"lw": 1.8, "marker": "o" if len(k) <= 12 else "", "ms": 4, "zorder": 3}
     curves: list[tuple[str, str, dict[str, Any]]] = [
         ("jeffreys_worst_redundancy", "Jeffreys' worst redundancy", thin | {"color": RED}),
@@ -145,8 +154,10 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
         ("asymptote", "Clarke–Barron asymptote", thin | {"color": "black", "ls": ":"}),
     ]
     for name, label, style in curves:
-        if not np.isnan(table[name]).all():
-            ax.plot(k, table[name], label=label, **style)
+        if known := np.count_nonzero(~np.isnan(table[name])):
+            # A line through a single point would not show.
+            marker = "." if known < max(len(k), 2) else ""
+            ax.plot(k, table[name], label=label, **{"marker": marker} | style)
     if table["standard_error"].any():
         ax.vlines(k, table["upper"] - table["gap"], table["upper"], color=BLUE)
     ax.set_xscale("log")

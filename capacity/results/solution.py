@@ -89,10 +89,11 @@ class Solution:
     def __repr__(self) -> str:
         subject = "a matrix" if self.model is None else f"{self.model!r} at k={self.k}"
         error = f" ± {self.standard_error:.2g}" if self.standard_error else ""
+        between = f", from {self.lower:.5g} to {self.upper:.5g}" if self.standard_error else ""
         lines = [
             f"Solution for {subject}" + ("" if self.converged else " (NOT CONVERGED)"),
             f"capacity {self.capacity:.10g}{error} nats ({self.bits:.10g} bits)",
-            f"gap {self.gap:.2g} nats, guarantee {self.guarantee!r}, route {self.route!r}",
+            f"gap {self.gap:.2g} nats{between}, guarantee {self.guarantee!r}, route {self.route!r}",
             *self.notes,
             repr(self.prior),
         ]
