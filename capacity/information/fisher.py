@@ -83,9 +83,10 @@ def _resolved(model: Model, points: Floats, *, inverse: bool) -> Floats:
     if lost.any():
         raise ValueError(
             f"The Fisher information of {model!r} has fewer than six digits at "
-            f"{model.space.describe(points[lost][0])}, where a probability or rate is within "
-            "rounding of 0 or 1. Write the model with log probabilities: from_log_prob with "
-            "log_expit or logcdf, or NumPyro's logits."
+            f"{model.space.describe(points[lost][0])}, where its values have levelled off to "
+            "within rounding. Near 0 or 1, write it with log probabilities: from_log_prob with "
+            "log_expit or logcdf, or NumPyro's logits. Otherwise rescale the parameter, or write "
+            "it in JAX, whose derivatives are exact."
         )
     return matrices
 

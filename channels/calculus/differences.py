@@ -13,6 +13,7 @@ import numpy as np
 from channels.arrays import EPSILON, Bools, Floats
 from channels.calculus.probes import extent
 from channels.calculus.stencils import FOUND, Search, Values
+from channels.calculus.trials import shaken_slopes
 from channels.space import Space
 
 # A derivative is finished at this error, relative to the largest one at its point.
@@ -57,6 +58,7 @@ def differentiate(
             claimed = result[rows, :, column]
             refuted = np.abs(claimed - slope) > 10 * error + TOLERANCE * np.abs(slope)
             doubted = refuted | ~np.isfinite(claimed) | ~np.isfinite(values[rows])
+            slope = shaken_slopes(slope, error, values[rows], search.scale)
             result[rows, :, column] = np.where(doubted, slope, claimed)
     return result
 

@@ -1,26 +1,23 @@
 """What a model's own rounding does to its Fisher information.
 
-Next to 1 a probability has few digits left, and so has what remains when it is taken from 1. Models
-pass such numbers through `shaken`. If any was coarse, the information is computed again with each
-moved by its last digit, and the change is the error. A small hole is then bridged from both sides.
+If a trial meets a coarse number, the information is computed again with each such number moved by
+its last digit, and the change is the error. A small hole is then bridged from both sides.
 """
-
-from collections.abc import Callable
-from contextvars import ContextVar
 
 import numpy as np
 
-from channels.arrays import EPSILON, Bools, Floats
+from channels.arrays import Bools, Floats
 from channels.calculus.factors import fisher_matrix, inverse_fisher
-from channels.calculus.probes import KNOWN, extent, once_per_model, probes
+from channels.calculus.probes import extent, once_per_model, probes
+from channels.calculus.trials import BLURRED, Trial
 from channels.model import Model
 
-# Further from an end than this, a probability keeps eight digits.
-CLOSE = 1e-8
-# A value is bridged from the first relative error on, and is lost from the second.
-BLURRED, LOST = 1e-9, 1e-7
+# A value is lost at this estimated relative error, which the true one may exceed tenfold.
+LOST = 1e-7
 # A probability that has rounded to 1 may hide this much information, times LOST, over the extent.
 FAINT = 1e-9
+# Differences of values that have levelled off give out at about this information.
+FAINTEST = 1e-24
 # Information that is still this strong, so many halvings from where it is faint, was cut off.
 ABRUPT, HALVINGS = 1e-5, 16
 # A bridge rests on these multiples of each of its steps, which are shares of the extent.
@@ -28,49 +25,6 @@ OFFSETS = np.array([1.0, -1, 2, -2, 3, -3, 4, -4])
 STEPS = np.euler_gamma * 0.06 * 0.4 ** np.arange(6)
 # The weights that interpolate at zero from all offsets, and from the first six.
 BRIDGES = np.array([[56, -28, 8, -1], [52.5, -21, 3.5, 0]]).repeat(2, axis=1) / 70
-# The log of a float near 1e-16 keeps fewer bits of it than the float had.
-BITS = 44
-
-Measure = Callable[[Model, Floats], Floats]
-
-
-class Trial:
-    """A twin of a model, which keeps its own fits at the ends, and whether it has been coarse."""
-
-    def __init__(self, model: Model, *, shake: bool) -> None:
-        self.model, self.shake, self.coarse = object.__new__(type(model)), shake, False
-        vars(self.model).update(vars(model), **{KNOWN: {}})
-
-    def __call__(self, measure: Measure, points: Floats) -> Floats:
-        token = TRIAL.set(self)
-        try:
-            return measure(self.model, points)
-        finally:
-            TRIAL.reset(token)
-
-
-TRIAL: ContextVar[Trial | None] = ContextVar("TRIAL", default=None)
-
-
-def shaken(
-    values: Floats, theta: Floats, lower: Floats | float = 0.0, upper: Floats | float = np.inf
-) -> Floats:
-    """The values, row by row of `theta`. In a trial, those near an end move by a last digit."""
-    if (trial := TRIAL.get()) is None:
-        return values
-    gaps = np.where(values - lower < upper - values, values - lower, values - upper)
-    if not (close := np.abs(gaps) < CLOSE).any():
-        return values
-    mantissas, exponents = np.frexp(gaps[close])
-    digits = np.round(np.ldexp(mantissas, BITS)).astype(np.int64)
-    grain = np.minimum(np.ldexp((digits & -digits).astype(float), exponents - BITS), EPSILON / 2)
-    # A parameter that is passed on as it came, or taken from 1, is exact.
-    own = theta[np.nonzero(close.reshape(len(theta), -1))[0]]
-    grain[(values[close][:, None] == np.hstack([own, 1 - own])).any(axis=1)] = 0
-    trial.coarse |= bool((grain >= BLURRED * np.abs(gaps[close])).any())
-    moves = np.zeros(values.shape)
-    moves[close] = np.copysign(grain, gaps[close])
-    return values + moves * trial.shake
 
 
 @np.errstate(all="ignore")
@@ -81,9 +35,9 @@ def checked_fisher(model: Model, points: Floats, *, inverse: bool) -> tuple[Floa
     faint = (strengths < FAINT) & np.isfinite(points).all(axis=1)
     if faint.any():
         faint[faint] = _blind(model, points[faint])
-    if faint.any():
-        faint[faint] = _fades(model, inverse, points[faint])
-    errors[faint] = np.inf
+    for floor in (FAINT, FAINTEST):
+        if len(rows := np.flatnonzero(faint & (strengths < floor) & (errors < np.inf))):
+            errors[rows[_fades(model, inverse, points[rows], floor)]] = np.inf
     for step in STEPS if (errors > BLURRED).any() else ():
         nodes = points + OFFSETS[:, None, None] * step * _slant(model, points)
         room = ((nodes > model.space.lower) & (nodes < model.space.upper)).all(axis=(0, 2))
@@ -97,7 +51,7 @@ def checked_fisher(model: Model, points: Floats, *, inverse: bool) -> tuple[Floa
         fine, rough = np.tensordot(BRIDGES, around, 1)
         miss = np.abs(fine - rough) + np.tensordot(np.abs(BRIDGES[0]), noise, 1)
         # A zero stands if the bridge, which is well above zero on both sides, comes down to it.
-        zero = firm & (strengths[rows] == 0)
+        zero = firm & (strengths[rows] < FAINTEST)
         zero &= _relative(fine - matrices[rows], around.min(axis=0)) < 10 * BLURRED
         error = np.where(firm, _relative(miss, fine), np.inf)
         better = (error < errors[rows]) & ~zero
@@ -138,8 +92,8 @@ def _blind(model: Model, points: Floats) -> Bools:
     return ~(np.abs(scores).sum(axis=2) > 0).all(axis=1)
 
 
-def _fades(model: Model, inverse: bool, points: Floats) -> Bools:
-    """Which points with faint information have lost it to a probability at or next to 0 or 1."""
+def _fades(model: Model, inverse: bool, points: Floats, floor: float) -> Bools:
+    """Whether rounding has already taken over where the information falls below a floor."""
     space, inside = model.space, probes(model.space, 9)
     # A probability that gets there only at the very end of the range has a limit.
     inward = (points == space.lower) * 1.0 - (points == space.upper)
@@ -148,7 +102,7 @@ def _fades(model: Model, inverse: bool, points: Floats) -> Bools:
     near = inside[[np.nan_to_num(_read(model, inverse, inside)[2]).argmax()]]
     for _ in range(HALVINGS):
         middle = np.sinh((np.arcsinh(near) + np.arcsinh(far)) / 2)
-        strong = (_read(model, inverse, middle)[2] > FAINT)[:, None]
+        strong = (_read(model, inverse, middle)[2] > floor)[:, None]
         near, far = np.where(strong, middle, near), np.where(strong, far, middle)
     matrices, errors, strengths = _read(model, inverse, near)
     return (strengths < ABRUPT) & (_relative(errors, matrices) > LOST)

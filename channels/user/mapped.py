@@ -10,7 +10,7 @@ import numpy as np
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import KNOWN, once_per_model
-from channels.calculus.rounding import shaken
+from channels.calculus.trials import shaken
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
 from channels.user.base import UserModel, constructor, pulled_back, require_model, score_in

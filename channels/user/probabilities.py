@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Floats, frozen
-from channels.calculus.rounding import shaken
+from channels.calculus.trials import shaken
 from channels.model import Model, WeightedScores
 from channels.space import Space
 from channels.user.base import constructor

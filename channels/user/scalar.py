@@ -10,7 +10,7 @@ from channels.calculus.panels import ABSOLUTE
 from channels.calculus.probes import extent
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.regularity import moves
-from channels.calculus.rounding import shaken
+from channels.calculus.trials import shaken
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space

@@ -141,7 +141,7 @@ def normal(x, mean, sd):
         (lambda x, t: -np.abs(x - t) - np.log(2), (-3, 3), 0, 1),
         (lambda x, t: normal(x, t, 1e-9), (0, 1e-6), 3e-7, 1e18),
         (lambda x, t: normal(x, t, 1e-6), (0, 1), 0.5, 1e12),
-        (lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), (0, INF), 1, 1e-24),
+        (lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), (0, INF), 1e12, 1e-24),
         (lambda x, t: normal(x, t, 1), (1e9, 1e9 + 5), 1e9 + 1, 1),
         (lambda x, t: stats.norm.logpdf(x, 0, math.fabs(t)), (1, 1 + 1e-12), 1, 2),
         (lambda x, t: np.log(np.exp(normal(x, t, 1))), (500, 600), 550, 1),
@@ -169,7 +169,15 @@ def normal(x, mean, sd):
 )
 def test_densities_that_fool_a_grid(log_prob, span, theta, exact):
     model = from_log_prob(log_prob, {"t": span}, LINE)
-    assert fisher_information(model, theta) == pytest.approx(exact, rel=1e-8)
+    assert_allclose(fisher_information(model, theta), exact, 1e-8)
+
+
+def test_a_law_too_wide_for_differences():
+    model = from_log_prob(
+        lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), {"t": (0, INF)}, LINE
+    )
+    with pytest.raises(ValueError, match="six digits"):
+        fisher_information(model, 1)
 
 
 def test_a_heavy_tail_far_from_the_origin():
@@ -326,6 +334,13 @@ def test_a_probability_that_has_rounded_to_one(build):
         for lost in (25, 36, 50):
             with pytest.raises(ValueError, match=rf"six digits at z={lost}.*log probabilities"):
                 call(model, [1, lost])
+
+
+def test_a_probability_that_levels_off_short_of_one():
+    model = coin(lambda z: 0.25 + 0.7 * special.expit(z))
+    for lost in (25, 36, 50, 200):
+        with pytest.raises(ValueError, match="six digits"):
+            fisher_information(model, lost)
 
 
 def test_zeros_that_are_not_rounding():
