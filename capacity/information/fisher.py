@@ -85,8 +85,8 @@ def _resolved(model: Model, points: Floats, *, inverse: bool) -> Floats:
             f"The Fisher information of {model!r} has fewer than six digits at "
             f"{model.space.describe(points[lost][0])}, where its values have levelled off to "
             "within rounding. Near 0 or 1, write it with log probabilities: from_log_prob with "
-            "log_expit or logcdf, or NumPyro's logits. Otherwise rescale the parameter, or write "
-            "it in JAX, whose derivatives are exact."
+            "log_expit or logcdf, or NumPyro's logits. Otherwise rescale the parameter, or choose "
+            "a point at which the law still changes."
         )
     return matrices
 
