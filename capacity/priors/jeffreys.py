@@ -3,6 +3,7 @@
 from functools import partial
 
 from capacity.priors.checks import require_continuous, require_identifiable, require_regular
+from capacity.priors.effort import QUADRATURE, fisher_cost
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
@@ -33,7 +34,9 @@ def jeffreys_prior(model: Model) -> Prior:
 def _jeffreys(model: Model) -> Prior:
     log_density = partial(log_root_det_fisher, model)
     if model.space.dimension == 1:
-        return ScalarPrior.of(model.space, log_density, TITLE)
+        return ScalarPrior.of(
+            model.space, log_density, TITLE, slow=fisher_cost(model) >= QUADRATURE
+        )
     require_identifiable(model)
     is_quick = model.volume_and_gradient(probes(model.space, 1)) is not None
     gradient = partial(log_root_det_fisher_and_gradient, model) if is_quick else None

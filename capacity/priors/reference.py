@@ -13,6 +13,7 @@ from capacity.priors.checks import (
     require_one_parameter,
     require_regular,
 )
+from capacity.priors.effort import fisher_cost
 from capacity.priors.jeffreys import jeffreys_prior
 from capacity.priors.joint.boxes import read_boxes
 from capacity.priors.joint.frame import Frame
@@ -85,7 +86,8 @@ def _ordered(model: Model, groups: list[list[int]], boxes: Any) -> Prior:
     numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     with np.errstate(all="ignore"):
         bounds = read_boxes(boxes, model, frame)
-        parts = Product.of(frame, partial(_terms, model, frame, numbers), numbers, bounds)
+        terms = partial(_terms, model, frame, numbers)
+        parts = Product.of(frame, terms, numbers, bounds, fisher_cost(model))
     shown = [", ".join(model.space.names[i] for i in group) for group in groups]
     shown = shown if len(shown) <= 6 else [*shown[:4], "…", shown[-1]]
     prior = JointPrior.from_parts(parts, f"{TITLE} in the order ({'; '.join(shown)})", model)

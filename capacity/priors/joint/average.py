@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from capacity.priors.axis import Axis
+from capacity.priors.joint.reach import reach
 from capacity.priors.line import panels as pieces
 from channels.arrays import Floats, Ints
 
@@ -47,11 +48,15 @@ class Span(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """The panels to start from, and the tolerance: of each integral, or of their weighted sum."""
+    """The panels to start from, and the tolerance: of each integral, or of their weighted sum.
+
+    A `slow` state is read only as far out as it bends.
+    """
 
     panels: int
     tolerance: float
     log_weights: Floats | None = None
+    slow: bool = False
 
 
 def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats:
@@ -77,9 +82,12 @@ def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats
         values[..., -1] += np.log(2 * np.cosh(v))
         return values
 
-    inward = np.minimum(np.diff(span.limits) / 4, 1) * [1, -1]
-    middle = np.clip(MIDDLE, span.limits[:, :1], span.limits[:, 1:])
-    ends = stretched(np.arange(n), np.hstack([span.limits, span.limits + inward, middle]))
+    limits = reach(stretched, span.limits, span.rates > 0) if effort.slow else span.limits
+    lost = np.isnan(limits).any(axis=1)
+    limits = np.where(lost[:, None], [-1, 1], limits)
+    inward = np.minimum(np.diff(limits) / 4, 1) * [1, -1]
+    middle = np.clip(MIDDLE, limits[:, :1], limits[:, 1:])
+    ends = stretched(np.arange(n), np.hstack([limits, limits + inward, middle]))
     edge, slopes = ends[:, :2], (ends[:, :2] - ends[:, 2:4]) / abs(inward)[..., None]
     # An end with no value has underflowed, and one that stays put has nothing beyond it.
     silent = ~np.isfinite(edge[..., -1] + slopes[..., -1]) | (span.rates == 0)
@@ -88,6 +96,10 @@ def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats
     growth = np.where(silent, -np.inf, slopes[..., -1])
     level = abs(growth) <= LEVEL
     soars, creeps = growth.max(axis=1) > LEVEL, level.sum(axis=1) > 0
+    # A divergent end that was not read all the way goes on straight, and a slight slope is noise.
+    gaps = np.where(growth >= -LEVEL, abs(span.limits - limits), 0)
+    slopes[(gaps > 0)[..., None] & (abs(slopes) <= LEVEL)] = 0
+    edge = edge + np.where(gaps[..., None] > 0, slopes * gaps[..., None], 0)
     drifts = (level[..., None] & (abs(slopes[..., 1:-1]) > 1e-6)).sum(axis=(1, 2)) > 0
 
     # Beyond its limit an end is a straight line, whose mass and mean are known.
@@ -99,8 +111,8 @@ def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats
 
     body = np.zeros_like(edge[:, 0])
     body[:, -1] = -np.inf
-    if len(rows := np.flatnonzero(~soars & (~creeps | drifts))):
-        ends = np.arcsinh(span.limits[rows] / 2)
+    if len(rows := np.flatnonzero(~lost & ~soars & (~creeps | drifts))):
+        ends = np.arcsinh(limits[rows] / 2)
         body[rows] = _adapt(compressed, rows, ends, effort._replace(panels=2 * effort.panels))
     diverges = soars | creeps
     parts = np.concatenate([beyond, body[:, None]], axis=1)
@@ -110,9 +122,11 @@ def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats
     # Under a level weight a drifting mean grows with the limits. Its finite part recalls the body.
     shares = np.exp(beyond[..., -1] - total[:, -1:]) * span.rates
     drift = np.where(level[..., None], shares[..., None] * slopes[..., 1:-1], 0).sum(axis=1)
-    recalled = drift * np.exp(body[:, -1:] - total[:, -1:]) / 2
+    unread = np.where(level, gaps * np.exp(edge[..., -1] - total[:, -1:]), 0).sum(axis=1)
+    recalled = drift * (np.exp(body[:, -1] - total[:, -1]) + unread)[:, None] / 2
     total[:, 1:-1] -= np.where((drifts & ~soars)[:, None], recalled, 0)
     total[total[:, -1] == -np.inf, 1:-1] = np.nan
+    total[lost] = np.nan
     return total
 
 
@@ -120,7 +134,7 @@ def _adapt(
     read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, effort: Effort
 ) -> Floats:
     """Gauss's rule on panels that are halved until the last Legendre terms are negligible."""
-    count, tolerance, log_weights = effort
+    count, tolerance, log_weights, _ = effort
     n, edges = len(rows), pieces.place(ends, np.linspace(-1, 1, count + 1))
     panels = np.stack([edges[:, :-1], edges[:, 1:]], axis=-1).reshape(-1, 2)
     owners, lost = np.repeat(np.arange(n), count), np.full(n, -np.inf)

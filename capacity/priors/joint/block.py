@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -18,12 +17,10 @@ from channels.arrays import Bools, Floats
 from channels.calculus.probes import probes
 from channels.space import Space
 
-# The most evaluations that are spent on a normalizer, by `Nest.cost`.
+# The most that is spent on a normalizer, by `Nest.cost`.
 AFFORDABLE = 400_000
 # Rays along which a density of many parameters is followed to the boundary.
 RAYS = 128
-# A slow model's normalizer is not attempted if it would take more seconds than this.
-PATIENCE = 60
 # Distances in u at which an axis is followed: the second, if the model fails at the first.
 LADDERS = (9, 12, 15, 18), (4, 4.7, 5.4, 6.1)
 # An integral that moves by more than this between two sizes of box has not converged.
@@ -50,11 +47,11 @@ class Block:
     integral: Integral
 
     @classmethod
-    def of(cls, box: Space, function: LogDensity) -> Self:
+    def of(cls, box: Space, function: LogDensity, price: int = 1) -> Self:
         """The density exp(function) on a box, with its integral where that can be had."""
-        integral = _along_axes(box, function)
+        integral = along_axes(box, function)
         if integral is None and box.dimension in ACCURACY:
-            integral = integrate(box, Nest.of(box, partial(_column, function), [0], {}))
+            integral = integrate(box, Nest.of(box, partial(_column, function), [0], {}, price))
         if integral is None:
             integral = Integral(_has_light_corners(box, function) or None)
         return cls(box, function, integral)
@@ -98,7 +95,7 @@ class Block:
 
 def integrate(box: Space, nest: Nest) -> Integral | None:
     """The integral over all of a nest's parameters, or None if it costs too much."""
-    if nest.cost(0) > AFFORDABLE or nest.cost(0) * seconds_per_point(box, nest) > PATIENCE:
+    if nest.cost(0) > AFFORDABLE:
         return None
 
     def read(nest: Nest) -> Floats:
@@ -117,13 +114,7 @@ def integrate(box: Space, nest: Nest) -> Integral | None:
     return Integral(None, notes=(f"Its integral over {names} does not settle as the box grows.",))
 
 
-def seconds_per_point(box: Space, nest: Nest) -> float:
-    points, began = probes(box, 64), time.process_time()
-    nest.terms(points)
-    return (time.process_time() - began) / len(points)
-
-
-def _along_axes(box: Space, function: LogDensity) -> Integral | None:
+def along_axes(box: Space, function: LogDensity) -> Integral | None:
     """Improper, if the mass does not fall off as some one parameter runs to an end."""
     lines = axes(box)
     base = to_stretched(lines, probes(box, 3))

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from capacity.priors.axis import Axis
+from capacity.priors.effort import QUADRATURE
 from capacity.priors.joint.average import ORDER, Effort, Span, average
 from capacity.priors.joint.frame import axes
 from capacity.priors.joint.structure import Terms
@@ -33,41 +33,61 @@ SMOOTH_END = 0.1
 # The nodes that a stretched axis typically takes: bounded, and not.
 BOUNDED_NODES, UNBOUNDED_NODES = 50, 120
 ROWS_AT_ONCE = 1024
+# Quadratures done together, enough to hide the overhead of a call.
+RUN = 24
 # The log of an information that has underflowed is no more than this.
 UNDERFLOW = -745.0
-# The most evaluations that finding a box may take, and the most seconds.
-BUDGET, LONGEST = 4_000_000, 300
+# The most that finding a box may cost, in evaluations of a cheap model.
+BUDGET = 4_000_000
+# A quadrature's noise is not chased below this tolerance. Continuing its tails leaves this error.
+SLOW_TOLERANCE, SLOW_ERROR = 1e-4, 1e-4
 
 
 class TooCostly(Exception):
-    """The integrals cost more than BUDGET or LONGEST allows."""
+    """The integrals cost more than BUDGET allows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """Berger and Bernardo's recursion over the groups that begin at the positions in `starts`."""
+    """Berger and Bernardo's recursion over the groups that begin at the positions in `starts`.
+
+    `price` is the cost of the terms at one point, as `fisher_cost` counts it.
+    """
 
     terms: Terms
     lines: list[Axis]
     starts: list[int]
     smooth: list[bool]
     bounds: dict[int, Bounds]
+    price: int = 1
     size: float = SIZES[0]
 
     @classmethod
-    def of(cls, box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds]) -> Self:
+    def of(
+        cls, box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds], price: int = 1
+    ) -> Self:
         lines, points = axes(box), probes(box, 4)
         smooth = [
             line.is_bounded and j not in bounds and _smooth_to_the_ends(terms, points, j, line)
             for j, line in enumerate(lines)
         ]
-        return cls(terms, lines, starts, smooth, bounds)
+        return cls(terms, lines, starts, smooth, bounds, price)
+
+    @property
+    def slow(self) -> bool:
+        return self.price >= QUADRATURE
 
     def cost(self, fixed: int) -> int:
-        """Roughly the evaluations that integrating all but the first `fixed` parameters takes."""
-        return math.prod(
+        """Roughly the cost of integrating all but the first `fixed` parameters."""
+        return self.price * math.prod(
             ORDER if smooth else BOUNDED_NODES if line.is_bounded else UNBOUNDED_NODES
             for line, smooth in zip(self.lines[fixed:], self.smooth[fixed:], strict=True)
+        )
+
+    def accuracy(self, depth: int) -> float:
+        """The error of this many nested integrals."""
+        return max(
+            ACCURACY[depth][1], SLOW_ERROR if self.slow and not all(self.smooth[-depth:]) else 0
         )
 
     def integrate(self, points: Floats, depth: int | None = None) -> Floats:
@@ -75,10 +95,12 @@ class Nest:
         j = points.shape[1]
         depth = depth or len(self.lines) - j
         tolerance, _, panels = ACCURACY[depth]
+        if self.slow:
+            tolerance, panels = max(tolerance, SLOW_TOLERANCE), min(panels, 2)
 
         def state(longer: Floats) -> Floats:
             if j + 1 == len(self.lines):
-                terms = self.terms(longer)
+                terms = _in_runs(self.terms, longer) if self.slow else self.terms(longer)
                 means = np.where(terms[:, :-1] == -np.inf, UNDERFLOW, terms[:, :-1])
                 return np.column_stack([np.zeros(len(longer)), means, terms[:, -1]])
             inner = self.integrate(longer, depth)
@@ -89,9 +111,8 @@ class Nest:
         for rows in np.array_split(points, -(-len(points) // ROWS_AT_ONCE)):
             # Within one group the rows' integrals are added up, so the small ones may be rough.
             volumes = self._log_volumes(rows) if j and self.starts == [0] else None
-            results.append(
-                average(state, rows, self._span(rows), Effort(panels, tolerance, volumes))
-            )
+            effort = Effort(panels, tolerance, volumes, self.slow and j + 1 == len(self.lines))
+            results.append(average(state, rows, self._span(rows), effort))
         return np.vstack(results)
 
     def settle(self, read: Callable[[Self], Floats], depth: int) -> tuple[Self, Floats, float]:
@@ -99,11 +120,11 @@ class Nest:
 
         The first number that `read` gives is the share of the weight from divergent integrals.
         """
-        floor, spent, deadline = ACCURACY[depth][1], 0, time.process_time() + LONGEST
+        floor, spent = self.accuracy(depth), 0
 
         def counted(points: Floats) -> Floats:
             nonlocal spent
-            if (spent := spent + len(points)) > BUDGET or time.process_time() > deadline:
+            if (spent := spent + self.price * len(points)) > BUDGET:
                 raise TooCostly
             return self.terms(points)
 
@@ -132,6 +153,9 @@ class Nest:
         if depth > 1 and reading(pairs[2][1])[0] < 0.5:
             # An ordered prior is later asked about points far out, so it keeps some room.
             pairs = pairs[::-1] if len(self.lines) == depth else [*pairs[2::-1], pairs[3]]
+        elif self.slow and depth == 1:
+            # Its ends are continued from where they were straight, and smaller boxes add nothing.
+            pairs = pairs[:1]
         best = next((pair for pair in pairs if change(pair) < 10 * floor), None)
         best = best or min(pairs, key=change)
         return replace(self, size=best[0]), reading(best[0]), max(change(best), floor)
@@ -157,6 +181,13 @@ class Nest:
             limits = np.where(inside, np.clip(given, *line.reach()), limits)
             rates = np.where(inside, np.round(abs(larger - given), 3), rates)
         return Span(line, limits, rates)
+
+
+def _in_runs(terms: Terms, points: Floats) -> Floats:
+    """The terms of neighbours together, since a batch of quadratures is padded to its longest."""
+    order = np.argsort(points[:, -1], kind="stable")
+    runs = np.array_split(points[order], -(-len(points) // RUN))
+    return np.vstack([terms(run) for run in runs])[np.argsort(order)]
 
 
 def _smooth_to_the_ends(terms: Terms, points: Floats, j: int, line: Axis) -> bool:

@@ -9,17 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.joint.block import (
-    DIVERGENT,
-    PATIENCE,
-    Block,
-    Integral,
-    integrate,
-    seconds_per_point,
-)
-from capacity.priors.joint.nest import ACCURACY, BUDGET, LONGEST, Bounds, Nest, TooCostly
+from capacity.priors.joint.block import DIVERGENT, Block, Integral, integrate
+from capacity.priors.joint.nest import BUDGET, Bounds, Nest, TooCostly
 from capacity.priors.joint.shortcut import Shortcut
 from capacity.priors.joint.structure import Terms
+from capacity.priors.line.panels import doubling
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space
@@ -28,8 +22,12 @@ from channels.space import Space
 MOST_NESTED = 3
 # A density whose ratios move by more than this between two sizes of box has no limit.
 HAS_LIMIT = 1e-2
-# The first parameter's term is tabulated if this many evaluations buy that many values of it.
-TABLE_BUDGET, FEWEST_KNOTS = 1_000_000, 200
+# The first parameter's term is tabulated if a value of it takes no more evaluations than this.
+TABULATED = 5_000
+# The largest last terms that the table's panels may have.
+ROUGHEST = 1e-4
+# The least that a box's search costs, in integrals: three points at each of two sizes.
+FEWEST_INTEGRALS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,9 @@ class OrderedDensity:
         return total
 
 
-def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds]) -> Block:
+def ordered_block(
+    box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds], price: int
+) -> Block:
     """The prior of a box whose groups begin at the positions in `starts`."""
     depth, later = box.dimension - starts[1], ", ".join(box.names[starts[1] :])
     if depth > MOST_NESTED:
@@ -69,29 +69,45 @@ def ordered_block(box: Space, terms: Terms, starts: list[int], bounds: dict[int,
         values = np.sum([state[:, -2] - state[:, -1] for state in states], axis=0)
         return np.append(states[0][:, 0].max() > DIVERGENT, values[1:] - values[0])
 
+    nest = Nest.of(box, terms, starts, bounds, price)
     try:
-        nest, values, error = Nest.of(box, terms, starts, bounds).settle(read, depth)
+        if nest.slow and FEWEST_INTEGRALS * nest.cost(starts[1]) > BUDGET:
+            raise TooCostly
+        nest, values, error = nest.settle(read, depth)
     except TooCostly:
         raise ValueError(
             f"The information about {', '.join(box.names)} does not factorize, and the integrals "
-            f"over {later} take more than {BUDGET:,} evaluations of it, or {LONGEST} seconds. "
+            f"over {later} take more than {BUDGET // price:,} evaluations of it. "
             "Bound their ranges, or narrow them."
         ) from None
+    if np.isnan(values).any():
+        raise ValueError(
+            f"The integrals over {later} cannot be finished: the model's Fisher information loses "
+            "its digits before it has settled to a power law. Bound their ranges."
+        )
     if not error < HAS_LIMIT:
         raise ValueError(
             f"The reference prior has no limit: as the box for {later} grows, the ratios of its "
-            f"density keep changing (by {error:.2g} in the log). Bound their ranges, or give "
-            "other boxes."
+            f"density keep changing (by {error:.2g} in the log). Bound their ranges, give other "
+            "boxes, or choose other nuisance parameters with reparameterize."
         )
     table = None
-    most = int(min(TABLE_BUDGET, PATIENCE / max(seconds_per_point(box, nest), 1e-9)) / nest.cost(1))
-    if starts[1] == 1 and most >= FEWEST_KNOTS:
-        # Half the box, so that the later parameters' mass stays inside theirs.
-        ends = None if nest.smooth[0] else nest.lines[0].limits(nest.size / 2)
-        tolerance = 10 * ACCURACY[depth][1]
-        table = Shortcut.of(partial(_term, nest), nest.lines[0], ends, tolerance, most)
+    if starts[1] == 1 and nest.cost(1) <= TABULATED * price:
+        line, term, tolerance = (
+            nest.lines[0],
+            partial(_term, nest),
+            min(10 * nest.accuracy(depth), ROUGHEST),
+        )
+        if nest.smooth[0]:
+            table = Shortcut(term, None, np.array([line.lower, line.upper]), tolerance)
+        else:
+            # Half the box, so that the later parameters' mass stays inside theirs.
+            table = Shortcut(term, line, doubling(*line.limits(nest.size / 2)), tolerance)
     if values[0]:
         integral = Integral(False, notes=(f"Its integral over {later} diverges.",))
+    elif nest.slow and not all(line.is_bounded for line in nest.lines):
+        note = "Its integral would take too many quadratures. On bounded ranges it is computed."
+        integral = Integral(None, notes=(note,))
     else:
         integral = integrate(box, nest) or Integral(None)
     return Block(box, OrderedDensity(nest, table), integral._replace(error=integral.error + error))

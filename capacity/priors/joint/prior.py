@@ -9,6 +9,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from capacity.priors.effort import fisher_cost
 from capacity.priors.joint.frame import Frame
 from capacity.priors.joint.gradient import differentiate
 from capacity.priors.joint.original import Pushforward
@@ -50,7 +51,8 @@ class JointPrior(Prior):
         """
         frame, d = Frame(space, list(range(space.dimension))), space.dimension
         with np.errstate(all="ignore"):
-            parts = Product.of(frame, partial(_in_box, frame, log_density), np.zeros(d, int))
+            terms, price = partial(_in_box, frame, log_density), fisher_cost(model) if model else 1
+            parts = Product.of(frame, terms, np.zeros(d, int), price=price)
         offset = parts.log_normalizer if parts.normalized else 0.0
         gradient = gradient or partial(_by_differences, frame, log_density)
         return cls(space, title, _notes(parts), parts, log_density, gradient, offset, model)

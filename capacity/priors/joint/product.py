@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from capacity.priors.effort import QUADRATURE
 from capacity.priors.joint.block import Block
 from capacity.priors.joint.frame import Frame, subspace
 from capacity.priors.joint.nest import Bounds
@@ -18,6 +19,8 @@ from channels.arrays import Floats, Ints
 # With more parameters than this, the trials that found a factor flat are not repeated along it,
 # and the other factors get fewer probes.
 FEW = 4
+# A Schur complement of quadratures is uneven at a tenth of this, which halving would chase.
+SLOW_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +37,23 @@ class Product:
 
     @classmethod
     def of(
-        cls, frame: Frame, terms: Terms, groups: Ints, bounds: dict[int, Bounds] | None = None
+        cls,
+        frame: Frame,
+        terms: Terms,
+        groups: Ints,
+        bounds: dict[int, Bounds] | None = None,
+        price: int = 1,
     ) -> Self:
-        """The ordered prior with these terms. `bounds` tie all the parameters into one block."""
+        """The ordered prior with these terms. `bounds` tie all the parameters into one block.
+
+        `price` is the cost of the terms at one point, as `fisher_cost` counts it.
+        """
         structure = find_structure(frame.box, terms, groups)
         if bounds:
             structure = structure._replace(blocks=[list(range(len(groups)))])
         factors = [
-            _factor(frame, terms, groups, structure, b, bounds or {}) for b in structure.blocks
+            _factor(frame, terms, groups, structure, b, bounds or {}, price)
+            for b in structure.blocks
         ]
         shift = 0.0
         if len(factors) > 1 and not groups.any():
@@ -63,7 +75,12 @@ class Product:
 
     def has_improper_conditional(self, groups: Ints) -> bool:
         """Whether a parameter outside the first group may have a prior of infinite mass."""
-        return any(not factor.proper and groups[block].any() for block, factor in self._pairs())
+        # A block of several groups knows its conditionals, even where its own integral is unknown.
+        return any(
+            factor.proper is False if np.ptp(groups[block]) else not factor.proper
+            for block, factor in self._pairs()
+            if groups[block].any()
+        )
 
     def log_density(self, points: Floats) -> Floats:
         coordinates, left = self.frame.to_box(points)
@@ -104,14 +121,19 @@ def _factor(
     structure: Structure,
     block: list[int],
     bounds: dict[int, Bounds],
+    price: int,
 ) -> ScalarPrior | Block:
     box, (own, starts) = subspace(frame.box, block), np.unique(groups[block], return_index=True)
     held = partial(_held, terms, structure.anchor, block)
     if len(own) > 1:
-        return ordered_block(box, partial(held, own), starts.tolist(), bounds)
+        return ordered_block(box, partial(held, own), starts.tolist(), bounds, price)
     function = partial(held, own[0])
     if len(block) > 1:
-        return Block.of(box, function)
+        return Block.of(box, function, price)
+    if price >= QUADRATURE and not structure.flat[block[0]]:
+        return ScalarPrior.of(
+            box, function, "Factor", probes=256, tolerance=SLOW_TOLERANCE, slow=True
+        )
     if len(groups) <= FEW:
         return ScalarPrior.of(box, function, "Factor")
     if structure.flat[block[0]]:

@@ -1,59 +1,59 @@
 """An interpolant that stands in for a costly function of one parameter, where it can."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
-from capacity.priors.line.panels import NODES, TO_CHEBYSHEV, TO_POWERS, Piecewise
+from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
 from channels.arrays import Floats
 
 # A panel unresolved after this many halvings holds a singularity, and is left to the function.
-MAX_HALVINGS = 6
+MAX_HALVINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """Panels in θ, or in an `axis`'s coordinate and continued straight; NaN if unresolved."""
+    """Panels in θ, or in an `axis`'s coordinate and continued straight; NaN if unresolved.
 
-    body: Piecewise
+    A panel is fitted when a point first falls in it. Each is fitted alone, so that no value depends
+    on what was asked before.
+    """
+
+    function: Callable[[Floats], Floats]
     axis: Axis | None
-
-    @classmethod
-    def of(
-        cls,
-        function: Callable[[Floats], Floats],
-        axis: Axis,
-        ends: Floats | None,
-        tolerance: float,
-        most: int,
-    ) -> Self:
-        """Interpolate between `ends` in u, or over a bounded range, in about `most` points."""
-        edges = np.array([axis.lower, axis.upper]) if ends is None else pieces.doubling(*ends)
-        panels, kept = pieces.between(edges), []
-        for halvings in range(MAX_HALVINGS + 1):
-            x = pieces.place(panels, NODES)
-            values = function((x if ends is None else axis.theta(x)).reshape(-1, 1))
-            coefficients, most = values.reshape(x.shape) @ TO_CHEBYSHEV, most - x.size
-            rough = ~(pieces.roughness(coefficients) < tolerance)
-            coefficients[rough] = np.nan
-            split = rough & (halvings < MAX_HALVINGS) & (2 * x[rough].size < most)
-            kept.append((panels[~split, 0], coefficients[~split] @ TO_POWERS))
-            if not len(panels := pieces.halves(panels[split])):
-                break
-        lefts, powers = map(np.concatenate, zip(*kept, strict=True))
-        body = Piecewise(np.append(np.sort(lefts), edges[-1]), powers[np.argsort(lefts)].T)
-        return cls(body, None if ends is None else axis)
+    edges: Floats
+    tolerance: float
+    fitted: dict[tuple[float, float], Floats] = field(default_factory=dict)
 
     def __call__(self, theta: Floats) -> Floats:
         x = self.axis.stretch(theta) if self.axis else theta
-        inner = np.clip(x, *self.body.edges[[0, -1]])
-        values = self.body(inner)
+        inner = np.clip(x, *self.edges[[0, -1]])
+        values = self._between(self.edges, inner)
         if (beyond := x != inner).any():
             step = np.sign(x - inner)[beyond]
-            slopes = values[beyond] - self.body(inner[beyond] - step)
+            slopes = values[beyond] - self._between(self.edges, inner[beyond] - step)
             values[beyond] += slopes * abs(x - inner)[beyond]
         return values
+
+    def _between(self, edges: Floats, x: Floats, halvings: int = 0) -> Floats:
+        values, index = np.full(len(x), np.nan), np.searchsorted(edges[1:-1], x)
+        for panel in np.unique(index):
+            (low, high), inside = edges[panel : panel + 2], index == panel
+            coefficients = self._fit(low, high)
+            if pieces.roughness(coefficients)[0] < self.tolerance:
+                local = 2 * (x[inside] - low) / (high - low) - 1
+                values[inside] = chebyshev.chebval(local, coefficients[0])
+            elif halvings < MAX_HALVINGS:
+                values[inside] = self._between(np.linspace(low, high, 3), x[inside], halvings + 1)
+        return values
+
+    def _fit(self, low: float, high: float) -> Floats:
+        if (low, high) not in self.fitted:
+            x = pieces.place(np.array([[low, high]]), NODES).T
+            values = self.function(self.axis.theta(x) if self.axis else x)
+            self.fitted[low, high] = values[None] @ TO_CHEBYSHEV
+        return self.fitted[low, high]

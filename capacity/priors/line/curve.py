@@ -92,8 +92,8 @@ def trace(read: Reader, name: str, probes: int = PROBES, tolerance: float = TOLE
         if low < 0 < high:
             break
         # The density has no value at the pivot, so its mass lies far from there.
-        read = Reader(replace(axis, pivot=axis.theta(np.array([highest])).item()), read.log_density)
-    read = Reader(axis, read.log_density)
+        read = replace(read, axis=replace(axis, pivot=axis.theta(np.array([highest])).item()))
+    read = replace(read, axis=axis)
     # An unbounded range has no thousandth, and gets only a rough look between the nodes.
     checks = axis.even(probes if axis.is_bounded else -(-probes // 4))
     checks = checks[(checks > low) & (checks < high)]

@@ -26,6 +26,7 @@ class Reader:
 
     axis: Axis
     log_density: LogDensity
+    slow: bool = False
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         """Where each point really lies once θ is rounded, and the log density there."""

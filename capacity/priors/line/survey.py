@@ -1,7 +1,6 @@
 """How far towards each end a density can be computed."""
 
 import math
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +30,9 @@ STRAIGHT = 1e-3
 FRONTIER_HALVINGS, FRONTIER_NOISE = 8, 1e-7
 # Rungs this close to a line are on it. Further out, a model may stray by this much and return.
 EXACT, GLITCH = 1e-13, 1e-5
-# A model that takes more seconds than this for a rung is read one rung at a time, and is left
-# once its tail is straight and it has become this many times slower.
-SLOW, SLOWER = 0.02, 10
+# A slow model is read in fewer rungs at once, its frontier is sought more roughly, and it is left
+# once its tail is straight and either noisy or past this u.
+SLOW_RUNGS, SLOW_HALVINGS, SLOW_REACH = 2, 3, 20
 # Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
 TAIL = 8
 
@@ -86,7 +85,8 @@ def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], 
             last, stop = calm[0], u[calm[0]]
         else:
             far = rungs[side * u[rungs] > TAIL]
-            if len(straight := far[_on_one_line(u[far], values[far], noise[far]) :]) > 3:
+            slack = np.maximum(noise[far], tolerance / 10 if read.slow else 0)
+            if len(straight := far[_on_one_line(u[far], values[far], slack) :]) > 3:
                 slope = side * (values[last] - values[straight[0]]) / (u[last] - u[straight[0]])
                 last = straight[0]
             stop = u[last]
@@ -119,10 +119,9 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
     own = abs(read.axis.limits(0)[int(side > 0)])
     rungs = np.append(RUNGS, np.arange(max(own - 8, 41), own + 32, 2))
     rungs = side * np.append(np.unique(rungs[rungs < reach - 0.5]), reach - 2 * RUNG_RADIUS)
-    found, usual = np.empty((3, 0)), 0.0
+    found = np.empty((3, 0))
     while (done := found.shape[1]) < len(rungs):
-        batch = rungs[done : done + (1 if usual > SLOW else RUNGS_AT_ONCE)]
-        began = time.process_time()
+        batch = rungs[done : done + (SLOW_RUNGS if read.slow else RUNGS_AT_ONCE)]
         if (more := _attempt(read, batch, RUNG_RADIUS)) is None:
             # Close to where a model fails it is often very slow, and a straight tail needs no more.
             if _is_straight(found):
@@ -132,9 +131,8 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
         if len(stops := np.flatnonzero(_is_last(read, side, found))):
             return _with_frontier(read, found[:, : stops[0] + 1])
         # The cost of some models grows without bound as θ does.
-        cost = (time.process_time() - began) / len(batch)
-        usual = usual or cost
-        if cost > SLOWER * max(usual, SLOW) and abs(batch[-1]) > TAIL and _is_straight(found):
+        spent = abs(batch[-1]) > (TAIL if _relative_noise(found)[-1] > CLEAN else own + SLOW_REACH)
+        if read.slow and spent and _is_straight(found):
             break
     return found
 
@@ -162,7 +160,7 @@ def _with_frontier(read: Reader, found: Floats) -> Floats:
     count = quiet[-1] + 1 if len(quiet) else 0
     if not 0 < count < found.shape[1] or _is_straight(found[:, :count]):
         return found
-    for _ in range(FRONTIER_HALVINGS):
+    for _ in range(SLOW_HALVINGS if read.slow else FRONTIER_HALVINGS):
         ends = found[0, count - 1 : count + 1]
         middle = _rung(read, ends.mean(), min(RUNG_RADIUS, np.ptp(ends) / 100))
         found = np.hstack([found[:, :count], middle, found[:, count:]])

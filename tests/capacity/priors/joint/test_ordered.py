@@ -1,6 +1,7 @@
 """Ordered reference priors, against published forms and brute force."""
 
 import pickle
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -139,6 +140,34 @@ def test_where_nothing_factorizes(d):
     assert prior.logpdf(point) == pytest.approx(
         by_brute_force(information, [(-1, 1)] * d, point, 16), abs=1e-5
     )
+
+
+def beta(least):
+    return from_distribution(lambda a, b: stats.beta(a, b), {"a": POSITIVE, "b": (least, inf)})
+
+
+def test_information_by_quadrature_on_unbounded_ranges():
+    prior, (a, b) = reference_prior(beta(0.1), ["a", "b"]), np.array([[1.1, 2, 4], [1, 0.5, 30]])
+    # The conditional prior of b tends to √a/b, and takes all its mass to infinity.
+    trigamma = partial(special.polygamma, 1)
+    expected = np.sqrt((trigamma(a) - 1 / a) / a * (trigamma(b) - trigamma(a + b)))
+    np.testing.assert_allclose(ratios(prior, np.c_[a, b]), expected / expected[0], rtol=1e-4)
+    assert prior.proper is False
+
+
+def test_refuses_the_beta_whose_boxes_have_no_limit():
+    # The share of the mass at b → 0, where the information about a vanishes, is 1/(1 + √a).
+    with pytest.raises(ValueError, match=r"no limit.*Bound their ranges"):
+        reference_prior(beta(0), ["a", "b"])
+
+
+def test_the_inverse_gaussian():
+    model = from_distribution(
+        lambda m, s: stats.invgauss(m / s, scale=s), {"m": POSITIVE, "s": POSITIVE}
+    )
+    points = np.vstack([POINTS, [1e12, 1e-12]])
+    expected = points[:, 0] ** -1.5 / points[:, 1]
+    np.testing.assert_allclose(ratios(reference_prior(model, ["m", "s"]), points), expected, 1e-6)
 
 
 def test_an_order_other_than_the_declared_one():

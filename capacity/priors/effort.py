@@ -1,0 +1,33 @@
+"""What a Fisher matrix costs, by the model's structure, so that no clock decides a result."""
+
+import numpy as np
+
+from channels.calculus.probes import once_per_model, probes
+from channels.families.family import Family
+from channels.model import Model
+from channels.user import Reparameterized
+from channels.user.mean import MeanModel
+
+# A matrix that is an integral over the outcome costs about this many that are short sums.
+QUADRATURE = 64
+# A short sum has up to this many scores.
+SHORT = 1024
+
+
+@once_per_model
+@np.errstate(all="ignore")
+def fisher_cost(model: Model) -> int:
+    """Roughly the cost of one Fisher matrix, in units of a short sum's."""
+    if _integrates(model):
+        return QUADRATURE
+    return 1 + model.weighted_scores(probes(model.space, 1)).scores.size // SHORT
+
+
+def _integrates(model: Model) -> bool:
+    if isinstance(model, Reparameterized):
+        return _integrates(model.base)
+    if isinstance(model, Family | MeanModel) or model.reduction():
+        return False
+    if parts := model.components():
+        return _integrates(parts[0]) or _integrates(parts[-1])
+    return not model.event_shape and model.finite_outcomes() is None
