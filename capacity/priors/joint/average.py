@@ -83,7 +83,7 @@ def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats
         return values
 
     limits = reach(stretched, span.limits, span.rates > 0) if effort.slow else span.limits
-    lost = np.isnan(limits).any(axis=1)
+    lost = np.isnan(limits.sum(axis=1))
     limits = np.where(lost[:, None], [-1, 1], limits)
     inward = np.minimum(np.diff(limits) / 4, 1) * [1, -1]
     middle = np.clip(MIDDLE, limits[:, :1], limits[:, 1:])
