@@ -46,7 +46,7 @@ class Request:
     ) -> Self:
         space, conditions = model.space, read_constraints(constraints)
         if model.finite_inputs:
-            rows = np.arange(model.finite_inputs)[:, None]
+            rows = np.arange(float(model.finite_inputs))[:, None]
             conditions = tuple(
                 replace(c, g=by_row(listed_cost(c, space, rows))) for c in conditions
             )

@@ -1,7 +1,7 @@
 """A prior's atoms for several parameters: in the parameter plane, or among the predictions."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ FLAT = 1e-9
 def plot_atoms(
     solution: "Solution",
     ax: Axes | None = None,
-    view: Literal["parameters", "predictions"] = "parameters",
+    view: str = "parameters",
 ) -> Axes:
     """Discs at the atoms, with areas in proportion to their weights.
 

@@ -156,8 +156,8 @@ def plot_bounds(ax: Axes, study: "Study") -> None:
     for name, label, style in curves:
         if known := np.count_nonzero(~np.isnan(table[name])):
             # A line through a single point would not show.
-            marker = "." if known < max(len(k), 2) else ""
-            ax.plot(k, table[name], label=label, **{"marker": marker} | style)
+            lone: dict[str, Any] = {"marker": "." if known < max(len(k), 2) else ""}
+            ax.plot(k, table[name], label=label, **lone | style)
     if table["standard_error"].any():
         ax.vlines(k, table["upper"] - table["gap"], table["upper"], color=BLUE)
     ax.set_xscale("log")

@@ -57,7 +57,9 @@ class TableChannel(BandChannel):
         starts = np.searchsorted(np.maximum.accumulate(last[self.columns]), rows)
         reached = np.minimum.accumulate(first[self.columns][::-1])[::-1]
         stops = np.searchsorted(reached, rows, side="right")
-        self.fit(*(np.resize(ends, max(2, len(grid))) for ends in (starts, stops)), len(kept))
+        # A matrix of one row still needs a cell.
+        cells = max(2, len(grid))
+        self.fit(np.resize(starts, cells), np.resize(stops, cells), len(kept))
         if 2 * self.width > self.size:
             self.starts, self.width = 0 * self.starts, self.size
         if self.width * len(grid) > room * MOST_ENTRIES:

@@ -131,7 +131,7 @@ def test_the_end_of_a_uniform_law(model, k):
 
 def test_a_weak_channel_keeps_its_digits():
     best = solve(Normal((0, 1e-3), 1))
-    assert best.capacity == pytest.approx(1.25e-7 * (1 - 1.25e-7), rel=2e-7)
+    assert best.capacity == pytest.approx(1.25e-7 * (1 - 1.25e-7), rel=2e-7, abs=0)
 
 
 @pytest.mark.parametrize(("origin", "scale"), [(0, 1e-12), (0, 1e12), (2.0**20, 1)])
