@@ -1,6 +1,7 @@
 """Ordered reference priors, against published forms and brute force."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -168,6 +169,19 @@ def test_the_inverse_gaussian():
     points = np.vstack([POINTS, [1e12, 1e-12]])
     expected = points[:, 0] ** -1.5 / points[:, 1]
     np.testing.assert_allclose(ratios(reference_prior(model, ["m", "s"]), points), expected, 1e-6)
+
+
+def test_a_value_does_not_depend_on_earlier_calls_or_on_threads():
+    def build():
+        ranges = {"a": POSITIVE, "b": (1, 2)}
+        return reference_prior(
+            from_mean(lambda a, b: np.array([a * b, a - b**3]), ranges, 1), ["a", "b"]
+        )
+
+    points, prior = [[0.01, 1.2], [0.5, 1.5], [0.6, 1.9], [40, 1.1]], build()
+    backwards = [prior.logpdf(point) for point in points[::-1]]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(build().logpdf, points)) == backwards[::-1]
 
 
 def test_an_order_other_than_the_declared_one():
