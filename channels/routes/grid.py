@@ -145,7 +145,7 @@ def hellinger_grid(
         wide = np.flatnonzero((cells > 1) & (left < middles) & (middles < right))
         if not len(wide):
             break
-        if len(theta) + len(wide) > MOST_POINTS:
+        if max(len(theta) + len(wide), cells[steps < APART].sum()) > MOST_POINTS:
             raise too_large(f"k={k} observations tell over {MOST_POINTS:.0e} values of θ apart")
         halves = distances(model, np.tile(middles[wide], 2), np.append(left[wide], right[wide]))
         halves = np.nan_to_num(halves, nan=FARTHEST)
