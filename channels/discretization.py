@@ -89,7 +89,9 @@ def discretize(model: Model, k: int = 1, points: Any = None, *, seed: int = 0) -
     elif points is not None:
         theta = space.points(points)[0]
     if not 1 <= (asked := size or 1 if theta is None else len(theta)) <= MAX_POINTS:
-        raise ValueError(f"points gives {asked} values of θ. Give from 1 to {MAX_POINTS:.0e}.")
+        raise ValueError(
+            f"points gives {asked} values of θ. Give from 1 to the limit, {MAX_POINTS:.0e}."
+        )
     if size and (space.dimension > 1 or model.finite_inputs):
         raise ValueError(f"points={size} is a number of points along a range. Give the θ values.")
     if space.dimension > 1:
