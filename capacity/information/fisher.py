@@ -22,7 +22,7 @@ def fisher_information(model: Model, theta: ArrayLike) -> Any:
     `theta`. At an end of a range it is the limit, which may be infinite. Raises `NotRegular` where
     the squared Hellinger distance from θ to θ+h does not go as h².
 
-    >>> fisher_information(channels.Bernoulli(), 0.5)
+    >>> round(fisher_information(channels.Bernoulli(), 0.5), 9)
     4.0
     """
     points, shape = _regular_points(model, theta)
@@ -39,7 +39,7 @@ def cramer_rao_bound(
     is a float for one parameter, and for several a (d, d) matrix that any covariance exceeds by a
     positive semidefinite one. Raises `NotRegular`, or `NotIdentifiable` with the direction.
 
-    >>> cramer_rao_bound(channels.Normal(mean=(-5, 5), sd=2), 0, k=16)
+    >>> round(cramer_rao_bound(channels.Normal(mean=(-5, 5), sd=2), 0, k=16), 9)
     0.25
     """
     k = repeats(k)

@@ -76,7 +76,7 @@ def test_the_edge_correction_far_out(model, length, edges):
     assert found == pytest.approx(edges, abs=1e-3)
 
 
-@pytest.mark.parametrize(("model", "k", "rows"), CHECKED, ids=lambda value: repr(value)[:40])
+@pytest.mark.parametrize(("model", "k", "rows"), CHECKED, ids=[repr(row[0]) for row in CHECKED])
 def test_bounds_against_an_independent_checker(model, k, rows):
     best = solve(model, k)
     (low,), (high,) = model.space.lower, model.space.upper

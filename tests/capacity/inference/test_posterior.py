@@ -233,7 +233,7 @@ def test_data_in_any_form_and_sequential_updating():
         (Bernoulli(), stats.uniform(), ["1"], "numbers"),
         (Bernoulli(), stats.uniform(2, 1), 1, "outside"),
         (Bernoulli(), stats.beta, 1, "Freeze"),
-        (Bernoulli(), "flat", 1, "prior must be"),
+        (Bernoulli(), "flat", 1, "prior must have a density"),
         (Uniform(high=(1, 2)), stats.expon(), [1, 3], "3.*cannot occur"),
         (Normal((0, 1), (1, 2)), stats.norm(), 1, "not a density of"),
         (Categorical(5), stats.dirichlet([1] * 5), 1, "at most 3"),

@@ -34,7 +34,9 @@ FAMILIES = [
     (Uniform(high=(1, 2)), [1.5], st.uniform(0, 1.5)),
     (Categorical(3), [0.2, 0.3], st.rv_discrete(values=([0, 1, 2], [0.2, 0.3, 0.5]))),
 ]
-each_family = pytest.mark.parametrize(("model", "point", "law"), FAMILIES, ids=repr)
+each_family = pytest.mark.parametrize(
+    ("model", "point", "law"), FAMILIES, ids=[repr(row[0]) for row in FAMILIES]
+)
 
 
 @each_family
