@@ -39,7 +39,9 @@ def constrain(space: Space, y: Any, xp: Any) -> tuple[Any, Any]:
     log_share, log_rest = -xp.logaddexp(0, -y), -xp.logaddexp(0, y)
     if space.simplex:
         # Each parameter takes a share of what the earlier ones have left.
-        log_left = xp.cumsum(log_rest, axis=-1) - log_rest + np.log(_room(space, y.dtype))
+        # A running sum less its last term would cancel, and push the point off the simplex.
+        earlier = _like(np.tri(space.dimension, k=-1), y)
+        log_left = (log_rest[..., None, :] * earlier).sum(axis=-1) + np.log(_room(space, y.dtype))
         points = _like(space.lower, y) + xp.exp(log_left + log_share)
         return points, (log_left + log_share + log_rest).sum(axis=-1)
     both, signs, anchors, widths = _kinds(space, y)

@@ -71,6 +71,13 @@ def test_draws_follow_the_prior(x64):
     assert scipy.stats.kstest(np.asarray(draws), "arcsine").pvalue > 0.01
 
 
+def test_a_float32_sampler_cannot_round_onto_a_face_of_the_simplex():
+    law = capacity.jeffreys_prior(Categorical(3)).to_numpyro()
+    free = np.random.default_rng(0).normal(0, 20, (2000, 2)).astype(np.float32)
+    with jax.enable_x64(False):
+        assert np.isfinite(law.log_prob(dist.biject_to(law.support)(free))).all()
+
+
 def test_improper_prior_refuses_draws():
     law = capacity.jeffreys_prior(Poisson((0, np.inf))).to_numpyro()
     assert dist.biject_to(law.support)(-3.0) == pytest.approx(np.exp(-3))

@@ -25,7 +25,7 @@ from channels import Integers, from_distribution, from_log_prob, from_probabilit
         (channels.Normal(mean=(-5, 5), sd=2), lambda mean: mean / 2),
         (channels.Normal(mean=0, sd=(1, 10)), lambda sd: math.sqrt(2) * np.log(sd)),
     ],
-    ids=repr,
+    ids=lambda value: "arc" if callable(value) else repr(value),
 )
 def test_is_uniform_in_fisher_arc_length(model, arc_length):
     prior, levels = jeffreys_prior(model), np.linspace(0, 1, 41)
