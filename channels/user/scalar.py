@@ -20,6 +20,8 @@ from channels.user.base import UserModel
 NORMALIZED = 5e-6
 # Rounding in the log probabilities of huge counts excuses at most this much more.
 MOST_EXCUSED = 1e-4
+# The mean of a score, in its own standard deviations, past which it is not believed.
+OFF_CENTRE = 1e-4
 # Missing more mass than this starts a search for further modes.
 MISSING = 1e-9
 # A mode may hide where a parameter points. With more parameters than this, none is tried.
@@ -191,6 +193,10 @@ class Scalar(UserModel):
         if self.discrete:
             # Panels leave impossible outcomes out, but a sure count may be about to spread.
             scores[(log_weights > -np.inf).sum(axis=1) == 1] = np.nan
+            # A score has mean zero. At huge counts, differences may hold only rounding instead.
+            weighted = np.exp(log_weights / 2)[..., None] * scores
+            means = np.vecdot(np.exp(log_weights / 2)[..., None], weighted, axis=1)
+            scores[(means**2 > OFF_CENTRE**2 * (weighted**2).sum(axis=1)).any(axis=1)] = np.nan
         else:
             # On a fixed support a score has mean zero. If this one has not, the panels have missed
             # a sliver with little mass but large scores, as by a triangle's peak near its end.

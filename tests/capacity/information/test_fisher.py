@@ -371,3 +371,13 @@ def test_beside_a_point_where_a_probability_touches_one():
     parabola = coin(lambda z: 1 - z * z, (-0.5, 0.5))
     assert_allclose(fisher_information(parabola, z), 4 / (1 - z * z), 1e-8)
     assert_allclose(cramer_rao_bound(parabola, -z), (1 - z * z) / 4, 1e-8)
+
+
+def test_counts_too_large_for_differences_are_refused():
+    model = from_distribution(
+        lambda mean, r: stats.nbinom(r, r / (mean + r)), {"mean": (0, np.inf), "r": (0, np.inf)}
+    )
+    limit = special.polygamma(1, 5) - 1 / 5
+    assert fisher_information(model, [1e7, 5])[1, 1] == pytest.approx(limit, rel=1e-5)
+    with pytest.raises(ValueError, match="cannot be computed"):
+        fisher_information(model, [np.exp(18), 5])
