@@ -195,7 +195,7 @@ class Scalar(UserModel):
             scores[(log_weights > -np.inf).sum(axis=1) == 1] = np.nan
             # A score has mean zero. At huge counts, differences may hold only rounding instead.
             weighted = np.exp(log_weights / 2)[..., None] * scores
-            means = np.vecdot(np.exp(log_weights / 2)[..., None], weighted, axis=1)
+            means = (np.exp(log_weights / 2)[..., None] * weighted).sum(axis=1)
             scores[(means**2 > OFF_CENTRE**2 * (weighted**2).sum(axis=1)).any(axis=1)] = np.nan
         else:
             # On a fixed support a score has mean zero. If this one has not, the panels have missed
