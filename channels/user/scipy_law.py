@@ -53,6 +53,12 @@ class Standardized(Scalar):
     """The family, computed on as it stands."""
 
     def __init__(self, name: str) -> None:
+        if name == "vonmises":
+            raise ValueError(
+                "scipy.stats.vonmises repeats its density over the whole line, so it is no law "
+                "there. Use scipy.stats.vonmises_line if the direction is fixed, and otherwise "
+                "NumPyro's VonMises, or from_log_prob on Interval(-pi, pi)."
+            )
         self.family: Any = LogitBinomial() if name == "logit_binom" else getattr(scipy.stats, name)
         self.name, names = name, argument_names(self.family)
         self.discrete, self.label = "scale" not in names, f"scipy.stats.{name}"
