@@ -122,7 +122,7 @@ def centroids(candidate: Candidate) -> tuple[Floats, Floats]:
     """The centre of the mass under each peak of the redundancy, and that mass."""
     atoms, weights, found = candidate.atoms, candidate.weights, candidate.survey
     peaks, basins = found.points[found.peaks()], found.basins(atoms)
-    mass = np.bincount(basins, weights, len(peaks)).astype(float)
+    mass = totals(basins, weights, len(peaks))
     moment = np.bincount(basins, weights * (atoms - peaks[basins]), len(peaks))
     return peaks + moment / np.maximum(mass, 1e-300), mass
 
