@@ -32,6 +32,13 @@ def test_discs_sit_at_the_atoms_with_areas_as_their_weights():
     assert dict(plt.rcParams) == style
 
 
+def test_both_axes_keep_names_as_text():
+    ranges = {r"$\oops$": (0, 1), r"$\worse$": (0, 1)}
+    ax = solve(from_mean(lambda *both: np.array(both), ranges, 1)).plot()
+    ax.figure.canvas.draw()
+    assert (ax.get_xlabel(), ax.get_ylabel()) == (r"\$\oops\$", r"\$\worse\$")
+
+
 def test_two_predictions_are_drawn_as_they_are():
     model = from_mean(lambda a, b: np.array([a + b, a * b]), {"a": (0, 1), "b": (1, 2)}, noise=0.3)
     best, own = solve(model), plt.subplots()[1]
