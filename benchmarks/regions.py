@@ -9,9 +9,9 @@ import capacity
 from benchmarks.peers import fastest_peer
 from benchmarks.timing import once, table, warm
 from channels import Categorical, Normal, from_distribution, from_mean
+from channels.cube import Cube, lattice
+from channels.few_parameters import find_region
 from channels.model import Model
-from channels.regions import find_region
-from channels.regions.cube import Cube, lattice
 
 # The peers' grid comes this near to our capacity, and a gap as wide as this counts for them too.
 NEAR = 1e-4

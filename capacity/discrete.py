@@ -18,7 +18,7 @@ from capacity.results.solution import NotConverged, Solution
 from channels.arrays import Floats, frozen
 from channels.discretization import Discretized, discretize
 from channels.forms import Dense
-from channels.routes.choice import find_route
+from channels.one_parameter.choice import find_route
 from channels.user.matrix import MatrixModel
 
 # The share of even weights that a warm start mixes in.

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capacity.constraints import read_constraints
-from capacity.continuous.line import route_for, solve_line
 from capacity.discrete import carried_weights, on_inputs, solve_discretized, solve_rows
+from capacity.few_parameters import solve_region
 from capacity.finite import solve_matrix, sweep_matrix
-from capacity.regions import solve_region
+from capacity.one_parameter.solving import route_for, solve_line
 from capacity.request import Request
 from capacity.results.solution import Solution
 from capacity.sampled import search, solve_sampled
 from channels.arrays import repeats
 from channels.discretization import MOST_SURVEYED, Discretized, discretize
 from channels.model import Model
-from channels.routes.channel import InfiniteCapacity, NoRoute
+from channels.refusals import InfiniteCapacity, NoRoute
 
 SWEEP_TOL = 1e-4
 

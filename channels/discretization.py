@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Floats, Ints, count, frozen, repeats
+from channels.few_parameters import find_region
 from channels.forms import Banded, Form
 from channels.model import Model
-from channels.regions import find_region
-from channels.routes.band import FLOOR
-from channels.routes.channel import Channel, InfiniteCapacity, NoRoute, subdivide
-from channels.routes.choice import find_route
-from channels.routes.grid import hellinger_grid
+from channels.one_parameter.band import FLOOR
+from channels.one_parameter.channel import Channel, subdivide
+from channels.one_parameter.choice import find_route
+from channels.one_parameter.grid import hellinger_grid
+from channels.refusals import InfiniteCapacity, NoRoute
 from channels.sampled import sampled_channel
 from channels.space import Space
 from channels.user.base import require_model

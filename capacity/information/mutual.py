@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from capacity.few_parameters import region_information, region_redundancy
 from capacity.finite import one_blas_thread
-from capacity.information.mixture import Mixture
-from capacity.regions import region_information, region_redundancy
+from capacity.one_parameter.mixture import Mixture
 from capacity.results.atoms import AtomicPrior
 from capacity.results.estimate import with_errors
 from capacity.results.solution import Solution
@@ -17,7 +17,7 @@ from channels.arrays import positive, repeats, scalar_or_array
 from channels.discretization import MOST_SURVEYED
 from channels.forms.checks import real_array
 from channels.model import Model
-from channels.routes.channel import NoRoute
+from channels.refusals import NoRoute
 from channels.user.base import require_model
 
 # A discrete distribution is listed between these quantiles, if that is at most so many values.

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 
 from capacity.plots.canvas import BLUE, GREY, axes, parameter_axis
 from channels.arrays import Floats
+from channels.cube import Cube, lattice, scan
 from channels.model import Model
-from channels.regions.cube import Cube, lattice, scan
 from channels.user.mean import MeanModel
 
 if TYPE_CHECKING:

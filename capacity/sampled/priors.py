@@ -13,7 +13,7 @@ from capacity.results.atoms import AtomicPrior
 from capacity.sampled.survey import survey
 from channels.arrays import Floats, merged, totals
 from channels.model import Model
-from channels.routes.channel import too_large
+from channels.refusals import too_large
 from channels.sampled.direct import log_ratios, redundancy_at
 from channels.sampled.estimates import information
 from channels.sampled.grid import grid_for

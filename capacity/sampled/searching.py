@@ -26,9 +26,9 @@ from capacity.sampled.swarm import (
     merged,
 )
 from channels.arrays import Floats, frozen
+from channels.cube import Cube
 from channels.model import Model
-from channels.regions.cube import Cube
-from channels.routes.channel import too_large
+from channels.refusals import too_large
 from channels.sampled.direct import redundancy_at
 from channels.sampled.estimates import Estimate, information
 from channels.sampled.likelihoods import whitened_means

@@ -10,7 +10,7 @@ from capacity.finite.feasibility import infeasible
 from capacity.pricing import costs_at
 from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from channels.arrays import EPSILON, Floats, Ints
-from channels.regions.cube import Cube
+from channels.cube import Cube
 
 # An atom with less than this share of an even weight is idle, and none falls below the second.
 IDLE, LEAST = 0.02, 1e-6

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from capacity.information.mixture import Mixture
+from capacity.few_parameters import region_worst_redundancy
 from capacity.information.mutual import mutual_information
+from capacity.one_parameter.mixture import Mixture
 from capacity.priors import Prior, jeffreys_prior, reference_prior
-from capacity.regions import region_worst_redundancy
 from capacity.results.solution import Solution
 from capacity.study.distance import distances
 from channels.calculus import irregularity
+from channels.few_parameters import find_region
+from channels.folds import folds
 from channels.model import Model
-from channels.regions import find_region
-from channels.routes.choice import find_route
-from channels.routes.folds import folds
+from channels.one_parameter.choice import find_route
 
 SAMPLED = "sampled", "search"
 UNRESOLVED = "at those k many priors lie within the gap, and only their CDF has meaning."

@@ -10,7 +10,7 @@ from channels.arrays import Floats
 from channels.forms import Dense, Form
 from channels.forms.sparse import Sparse
 from channels.model import Model
-from channels.routes.channel import too_large
+from channels.refusals import too_large
 from channels.sampled.form import sampled_form
 from channels.sampled.sampler import DEFAULT_TOL, Sampler, reach_for
 from channels.sampled.tiles import MOST_LANDMARKS, lay_out

@@ -10,8 +10,9 @@ from channels.arrays import Floats
 from channels.calculus import irregularity, squared_hellinger
 from channels.calculus.probes import once_per_model, spread
 from channels.model import Model, Rule
-from channels.routes.channel import SPACING, subdivide, too_large
-from channels.routes.grid import hellinger_grid, trace
+from channels.one_parameter.channel import SPACING, subdivide
+from channels.one_parameter.grid import hellinger_grid, trace
+from channels.refusals import too_large
 from channels.sampled.sampler import DEFAULT_TOL, reach_for
 from channels.sampled.tiles import Layout, lay_out
 from channels.sampled.turns import through_turns

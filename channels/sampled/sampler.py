@@ -9,7 +9,7 @@ import numpy as np
 
 from channels.arrays import Floats, Ints
 from channels.model import Model
-from channels.routes.channel import too_large
+from channels.refusals import too_large
 from channels.sampled.kernels import Job, has_accelerator
 from channels.sampled.likelihoods import Likelihood, likelihood
 from channels.sampled.tiles import Tile

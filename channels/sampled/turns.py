@@ -4,7 +4,7 @@ import numpy as np
 
 from channels.arrays import Floats
 from channels.model import Model
-from channels.routes.grid import distances
+from channels.one_parameter.grid import distances
 
 # At a turn, the laws two steps to either side are nearer than this share of the way to it.
 REVERSED = 0.8

@@ -20,7 +20,7 @@ from channels import (
     Uniform,
     from_distribution,
 )
-from channels.routes.folds import folds
+from channels.folds import folds
 from tests import known
 
 KS = [1, 2, 10, 100, 1000]

@@ -1,1 +1,0 @@
-"""Capacity over a continuous range of inputs."""

@@ -1,0 +1,88 @@
+"""Merging and polishing a region's atoms, and telling whether they are determined."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from capacity.exchange.problem import Candidate, Guess, Problem, binding, is_feasible
+from capacity.few_parameters.search import assess, quadrature_error
+from capacity.few_parameters.slide import System, slide, tidy
+from capacity.few_parameters.terrain import HELD, Terrain
+from channels.few_parameters.channel import CubeChannel
+from channels.few_parameters.fitting import has_twins
+
+# Atoms are polished if they are at most this many, and their rows this long in all.
+MOST_ATOMS = 160
+MOST_ENTRIES = 2e7
+# Atoms nearer to each other than this share of a standard deviation stand for one.
+CLUSTER = 0.05
+PATIENCE = 12
+# Atoms count as determined when their weights, and their places in deviations, are known to this.
+DETERMINED = 1e-5
+# To that end the outcome nodes are refined to this error, while they are fewer than this.
+FINE = 2e-10
+FEW_NODES = 30_000
+# No other peak may come within this many times the noise of the top, or within CLEAR.
+MARGIN = 10.0
+CLEAR = 1e-9
+
+
+class Polished(NamedTuple):
+    channel: CubeChannel
+    best: Candidate
+    quadrature: float
+    resolved: bool
+
+
+def polish(
+    problem: Problem[CubeChannel], rough: Candidate, quadrature: float, allowed: float
+) -> Polished | None:
+    """The prior once Newton's method has run its course, unless its gap is over what is allowed."""
+    channel = problem.channel
+    prior = Guess(rough.atoms, rough.weights, binding(problem, rough))
+    prior = tidy(problem, prior, CLUSTER * channel.unit)
+    if len(prior.atoms) > MOST_ATOMS or len(prior.atoms) * len(channel.law) > MOST_ENTRIES:
+        return None
+    # A cost may tell twins apart, so under a budget the rival peaks alone decide.
+    hopeful = problem.costs is not None or not has_twins(channel)
+    while hopeful and quadrature > FINE and len(channel.law) < FEW_NODES:
+        channel = channel.refined() or channel
+        quadrature = quadrature_error(channel, rough)
+    problem = problem._replace(channel=channel)
+    noise = channel.rounding + quadrature
+    terrain = slide(problem, prior, 4 * channel.rounding, PATIENCE)
+    if not terrain.unrest < allowed:
+        return None
+    hopeful = hopeful and terrain.unrest < MARGIN * noise and is_determined(problem, terrain, noise)
+    margin = max(MARGIN * noise, CLEAR * channel.unit**2)
+    slack, depth = (min(margin, allowed) / 4, margin) if hopeful else (allowed / 4, 0)
+    best = assess(problem, terrain.prior, slack, depth)
+    if not (is_feasible(problem, best) and best.gap <= allowed):
+        return None
+    resolved = hopeful and best.gap < margin and stands_alone(channel, best, margin)
+    return Polished(channel, best, quadrature_error(channel, best), resolved)
+
+
+def is_determined(problem: Problem[CubeChannel], terrain: Terrain, noise: float) -> bool:
+    """Whether errors of `noise` in the redundancy could neither remove an atom nor move one."""
+    weights, curvatures = terrain.prior.weights, terrain.frame[0]
+    if not (curvatures > MARGIN * noise).all():
+        return False
+    system = System(problem, terrain, 0.0)
+    unknowns, conditions = system.border.shape
+    inverse = system.solve(np.eye(unknowns), np.zeros((conditions, 1)))[0]
+    doubts = noise * np.linalg.norm(inverse, axis=1).reshape(len(weights), -1)
+    places = np.where(curvatures < HELD, doubts[:, 1:] / weights[:, None], 0)
+    return bool(
+        (doubts[:, 0] < np.minimum(weights, DETERMINED)).all() and places.max() < DETERMINED
+    )
+
+
+def stands_alone(channel: CubeChannel, best: Candidate, margin: float) -> bool:
+    """Whether the redundancy comes within `margin` of its top only at the atoms."""
+    rivals = best.survey.points[best.survey.values > best.lower - margin]
+    # The cube has many points for one corner of a simplex.
+    plain = channel.cube.backward if channel.cube.space.simplex else np.asarray
+    apart = np.abs(plain(rivals)[:, None] - plain(best.atoms))
+    apart /= channel.scales[channel.cells.locate(best.atoms)]
+    return bool((apart.max(axis=2).min(axis=1) < CLUSTER).all())

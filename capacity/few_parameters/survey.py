@@ -1,0 +1,150 @@
+"""The largest value of a function over the whole cube, by branch and bound on quadratics."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from capacity.exchange.problem import HUGE, ROUGH, Curve, Survey
+from channels.arrays import EPSILON, Bools, Floats, Ints
+from channels.cube import lattice
+from channels.few_parameters.cells import SIDE, Cells
+from channels.few_parameters.quadratic import Quadratics
+
+# A parabola through three of five points is taken to miss by at most these many third and fourth
+# differences. A smooth function needs a sixteenth of the first; a kink or a cusp needs both.
+THIRD, FOURTH = 1.5, 7.0
+# The same for what a quadratic in several variables misses at the points themselves.
+MIXED = 1.5
+# A crest with a kink along it would need millions of boxes. Its height changes smoothly, so within
+# half a cell it is followed only in this many, those that have come nearest to it.
+CREST = 96
+# Past this many cuts, the boxes left count in the bound as they are.
+MOST_LEVELS = 200
+
+
+class Boxes(NamedTuple):
+    """Boxes, the function at three points along each axis, each axis's part of the error, and
+    which of the first boxes each was cut from.
+    """
+
+    lower: Floats
+    widths: Floats
+    values: Floats
+    errors: Floats
+    origins: Ints
+
+    def take(self, kept: Bools) -> "Boxes":
+        return Boxes._make(field[kept] for field in self)
+
+
+@functools.cache
+def lines(dimension: int) -> Ints:
+    """The points of a box by axis, by place along that axis, and by line: (d, 3, 3^(d − 1))."""
+    index = np.arange(3**dimension).reshape([3] * dimension)
+    return np.array([np.moveaxis(index, axis, 0).reshape(3, -1) for axis in range(dimension)])
+
+
+def survey(curve: Curve, cells: Cells, floor: float, slack: float, share: float) -> Survey:
+    """The peaks that are more than `share` of the way from `floor` to the highest, and a bound.
+
+    Peaks near the floor are measured to `slack`, and so is the highest if the share is 1. They come
+    highest first.
+    """
+    points, index = cells.probes
+    boxes = quarters(cells, np.minimum(curve(points), HUGE)[index])
+    found, highest, upper = [], floor, -np.inf
+    for level in range(MOST_LEVELS + 1):
+        highest = max(highest, boxes.values.max())
+        worth = floor + share * (highest - floor)
+        fit, errors = fitted(boxes)
+        error = errors.sum(axis=1)
+        # Most boxes fall so far short that a cruder bound than the quadratic's top dismisses them.
+        rim = boxes.values.max(axis=1) + np.abs(fit.bends).sum(axis=(1, 2)) / 8 + 2 * error
+        near = rim > worth - slack
+        upper = max(upper, rim[~near].max(initial=-np.inf))
+        boxes, errors, error = boxes.take(near), errors[near], error[near]
+        tops, places = Quadratics._make(field[near] for field in fit).tops()
+        wanted = np.maximum(slack, (1 - share) * ROUGH * (np.maximum(tops, worth) - floor))
+        live = (error > wanted) & (tops + error > worth + slack) & (level < MOST_LEVELS)
+        upper = max(upper, (tops + error)[~live].max(initial=-np.inf))
+        peaks = np.column_stack([tops, boxes.lower + boxes.widths * (places + 1) / 2])
+        found.append(peaks[error <= wanted])
+        if not live.any():
+            break
+        live[live] = nearest(boxes.origins[live], boxes.values[live].max(axis=1))
+        boxes = halves(curve, boxes.take(live), errors[live].argmax(axis=1))
+    peaks = np.vstack(found)
+    peaks = peaks[np.argsort(-peaks[:, 0])]
+    upper = max(upper, highest)
+    return Survey(peaks[:, 1:].clip(0, 1), peaks[:, 0], float(upper) if upper < HUGE else np.inf)
+
+
+def roughness(values: Floats, axis: int) -> Floats:
+    """For each row, the most by which parabolas along an axis of five points may miss."""
+    thirds = np.diff(values, 3, axis)
+    terms = THIRD * np.abs(thirds) + FOURTH * np.abs(np.diff(thirds, axis=axis))
+    return terms.reshape(len(values), -1).max(axis=1)
+
+
+def quarters(cells: Cells, values: Floats) -> Boxes:
+    """The cells, halved along every axis, from the values at their probes."""
+    dimension = cells.lower.shape[1]
+    shaped = values.reshape(-1, *[SIDE] * dimension)
+    errors = np.column_stack([roughness(shaped, 1 + axis) for axis in range(dimension)])
+    corners, widths = lattice(2, dimension), (cells.upper - cells.lower) / 2
+    own = 2 * (corners[:, None] + lattice(3, dimension)) @ SIDE ** np.arange(dimension)[::-1]
+    return Boxes(
+        (cells.lower[:, None] + widths[:, None] * corners).reshape(-1, dimension),
+        widths.repeat(len(corners), axis=0),
+        values[:, own.astype(int)].reshape(-1, 3**dimension),
+        errors.repeat(len(corners), axis=0),
+        np.arange(len(cells) * len(corners)),
+    )
+
+
+def fitted(boxes: Boxes) -> tuple[Quadratics, Floats]:
+    """Each box's quadratic, and its errors by axis."""
+    dimension = boxes.lower.shape[1]
+    fit = Quadratics.through(boxes.values, dimension)
+    misses = (boxes.values - fit.at(2 * lattice(3, dimension)[None] - 1)).T
+    # What is missed is put down to the axes along which it bends, or failing that changes.
+    first, middle, last = np.moveaxis(misses[lines(dimension)], 1, 0)
+    blame = (np.abs(first + last - 2 * middle) + np.abs(last - first) / 8).max(axis=1)
+    blame *= np.abs(misses).max(axis=0) / np.maximum(blame.sum(axis=0), 1e-300)
+    return fit, boxes.errors + MIXED * blame.T
+
+
+def nearest(origins: Ints, heights: Floats) -> Bools:
+    """Which boxes are among the CREST highest of their origin."""
+    order = np.lexsort((-heights, origins))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(origins[order], origins[order])
+    return ranks < CREST
+
+
+def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
+    """Each box cut in two across its axis, with the function at the points that this adds."""
+    lower, widths, values, errors, origins = boxes
+    count, dimension = lower.shape
+    rows, line = np.arange(count), lines(dimension)[axes]
+    nodes = lattice(3, dimension)[line]
+    points = lower[:, None, None] + widths[:, None, None] * (nodes[:, 1:] + nodes[:, :-1]) / 2
+    along = np.empty((count, SIDE, line.shape[2]))
+    along[:, ::2] = values[rows[:, None, None], line]
+    along[:, 1::2] = np.minimum(curve(points.reshape(-1, dimension)), HUGE).reshape(count, 2, -1)
+    # Across a jump, or a cusp too sharp for float64, a box ends up flat on its higher side.
+    (thin,) = np.nonzero(widths[rows, axes] <= 4 * EPSILON * np.maximum(lower[rows, axes], EPSILON))
+    side = along[thin].max(axis=2).argmax(axis=1)
+    along[thin] = along[thin, side, None]
+    lower[thin, axes[thin]] += widths[thin, axes[thin]] * side / (SIDE - 1)
+    widths[thin, axes[thin]] = 0
+
+    widths[rows, axes] /= 2
+    errors[rows, axes] = roughness(along, 1)
+    second, others = lower.copy(), values.copy()
+    second[rows, axes] += widths[rows, axes]
+    values[rows[:, None, None], line] = along[:, :3]
+    others[rows[:, None, None], line] = along[:, 2:]
+    pairs = zip(boxes, (second, widths, others, errors, origins), strict=True)
+    return Boxes._make(map(np.concatenate, pairs))

@@ -1,0 +1,1 @@
+"""Capacity and information over the range of one parameter."""

@@ -1,0 +1,146 @@
+"""The types and quadrature routes, for a one-parameter model with no sufficient statistic."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from channels.arrays import EPSILON, Floats, Ints
+from channels.forms import Dense
+from channels.one_parameter.band import FLOOR, SHEAF, normalize, pieces
+from channels.one_parameter.channel import Channel, Curve, subdivide
+from channels.one_parameter.table import LOG_RATIO, MOST_ENTRIES, TableChannel
+from channels.refusals import NoRoute
+from channels.statistics.quadrature import ORDER, Panels
+from channels.statistics.types import COARSE, FINE, Source, Tally
+
+MOST_ORDER = 40
+# A law that a spline through the grid foretells to this, in standard deviations, holds no surprise.
+FORETOLD = 1e-10
+
+
+def finer(order: int) -> int:
+    return order + order // 2
+
+
+class TallyChannel(TableChannel):
+    """Outcomes are the types of k observations, over fixed letters."""
+
+    def __init__(
+        self, sources: list[Source], grid: Floats, probes: Floats, regular: bool, order: int = ORDER
+    ) -> None:
+        self.scanned, self.regular = probes, regular
+        continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
+        self.route = "quadrature" if continuous else "types"
+        growth = (order / ORDER) ** sum(source.repeats for source in continuous)
+        self.tally = Tally(sources, grid[:, None], order, min(growth, 4))
+        super().__init__(self.tally, grid, min(growth, 4))
+        # A log probability is a sum of k terms, and loses an ulp of that.
+        noise = EPSILON * sum(source.repeats for source in sources)
+        self.rounding += 4 * noise
+        sums = [np.exp(source.table(grid[:, None], order)).sum(axis=1) for source in sources]
+        lost = sum(s.repeats * np.abs(own - 1).max() for s, own in zip(sources, sums, strict=True))
+        self.truncation += LOG_RATIO * float(lost)
+
+    @cached_property
+    def probes(self) -> Floats:  # type: ignore[override]
+        """Of the scanned points, those where the grid alone does not foretell the law."""
+        knots, sources, order = subdivide(self.grid, 2), self.tally.sources, self.tally.order
+        if len(self.scanned) * self.width < 2 * SHEAF or not self.regular:
+            return self.scanned
+        surprise = np.zeros(len(self.scanned))
+        for source in sources:
+            known, true = (np.exp(source.table(t[:, None], order)) for t in (knots, self.scanned))
+            # Knots at a jump are one float apart, which only a low order survives.
+            degree = 5 if np.diff(knots).min() > 1e-9 * np.ptp(knots) else 1
+            foretold = scipy.interpolate.make_interp_spline(knots, known, degree)(self.scanned)
+            surprise += math.sqrt(source.repeats) * np.abs(foretold - true).sum(axis=1)
+        return self.scanned[~(surprise < FORETOLD)]
+
+    def outcomes(self, theta: Floats) -> Floats:
+        """For one observation its value, and otherwise how often each letter occurred."""
+        source, *others = self.tally.sources
+        if not others and source.repeats == 1 and not callable(alphabet := source.alphabet):
+            if isinstance(alphabet, Panels):
+                alphabet = alphabet.letters(theta[:, None], self.tally.order)
+            return alphabet.values[self.tally.counts[0].argmax(axis=1)[self.columns]]
+        return np.arange(self.size, dtype=np.float64)
+
+    def refined(self) -> "TallyChannel | None":
+        if self.route == "types":
+            return None
+        order = finer(self.tally.order)
+        return TallyChannel(self.tally.sources, self.grid, self.scanned, self.regular, order)
+
+
+class RowsChannel(TallyChannel):
+    """The same for a model whose only parameter values are those of the grid."""
+
+    def fit(self, starts: Ints, stops: Ints, size: int) -> None:
+        """The rows are in no order, so each keeps every outcome."""
+        super().fit(0 * starts, np.full_like(stops, size), size)
+
+    def shtarkov(self) -> float:
+        blocks = (self.grid[part] for part in pieces(len(self.grid), self.width, SHEAF))
+        best = np.max([self.windows(t, np.zeros(len(t), int)).max(axis=0) for t in blocks], axis=0)
+        return float(np.logaddexp.reduce(best))
+
+
+class CutChannel(Channel):
+    """One observation whose density has moving edges or kinks: panels are cut at every input's."""
+
+    route = "quadrature"
+    smooth = False
+
+    def __init__(
+        self, panels: Panels, grid: Floats, probes: Floats, regular: bool, order: int = ORDER
+    ) -> None:
+        self.panels, self.order = panels, order
+        self.grid, self.probes, self.regular = grid, probes, regular
+        # Each input brings panels of its own, and a survey doubles the inputs.
+        edges = len(panels.letters(subdivide(grid, 2)[:, None], 1).values) - len(panels.edges)
+        self.most_inputs = math.isqrt(int(2 * MOST_ENTRIES * len(grid) / max(edges, 1) / order))
+        if 2 * len(grid) > self.most_inputs and order == ORDER:
+            raise NoRoute("its moving edges need too many quadrature nodes")
+        self.truncation = LOG_RATIO * float(np.abs(self._rows(grid).sum(axis=1) - 1).max())
+
+    @property
+    def noise(self) -> float:
+        return 100 * (FINE if self.regular else COARSE)
+
+    def steadied(self) -> "CutChannel":
+        """On enough nodes that a divergence hardly depends on which other inputs cut the panels."""
+        channel, weights = self, np.full(len(self.grid), 1 / len(self.grid))
+        values = self.redundancy(self.grid, weights)(self.grid)
+        while channel.order < MOST_ORDER:
+            refined = channel.refined()
+            previous, values = values, refined.redundancy(self.grid, weights)(self.grid)
+            if np.abs(values - previous).max() < self.noise:
+                break
+            channel = refined
+        return channel
+
+    def _rows(self, theta: Floats) -> Floats:
+        letters = self.panels.letters(theta[:, None], self.order)
+        logs = letters.log_masses(self.panels.model, theta[:, None])
+        return np.exp(logs, out=np.zeros_like(logs), where=logs > 2 * FLOOR)
+
+    def at(self, theta: Floats) -> Dense:
+        return Dense(normalize(self._rows(theta), theta))
+
+    def outcomes(self, theta: Floats) -> Floats:
+        return self.panels.letters(theta[:, None], self.order).values
+
+    def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
+        """A few θ at a time join the atoms, since the cost goes as the square of their number."""
+        joined = super().redundancy(atoms, weights)
+
+        def curve(theta: Floats) -> Floats:
+            pieces = np.array_split(theta, len(theta) // max(len(atoms), 32) + 1)
+            return np.concatenate([joined(piece) for piece in pieces])
+
+        return curve
+
+    def refined(self) -> "CutChannel":
+        return CutChannel(self.panels, self.grid, self.probes, self.regular, finer(self.order))

@@ -1,1 +1,0 @@
-"""The channel from θ to k observations, by the best route that the model allows."""
