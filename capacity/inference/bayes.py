@@ -18,7 +18,7 @@ from capacity.inference.peaks import Peaks
 from capacity.inference.scalar import ScalarPosterior
 from capacity.inference.search import Landscape, highest
 from capacity.information.mutual import prior_for
-from capacity.priors.joint.frame import subspace
+from capacity.priors.coordinates import subspace
 from capacity.priors.line.curve import trace
 from capacity.priors.line.reader import Reader
 from capacity.priors.scalar import ScalarPrior

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from capacity.priors.axis import Axis
-from capacity.priors.joint.frame import Frame, from_stretched, to_stretched
+from capacity.priors.coordinates import Frame, from_stretched, to_stretched
 from channels.arrays import Floats
 from channels.space import Space
 

@@ -12,10 +12,10 @@ from capacity.inference.nested import Nest
 from capacity.inference.peaks import Peaks
 from capacity.inference.scalar import ScalarPosterior
 from capacity.inference.search import highest
-from capacity.priors.joint.block import Block, Integral
-from capacity.priors.joint.frame import from_stretched
+from capacity.priors.coordinates import from_stretched
+from capacity.priors.joint.coupled import Block, Integral
+from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
-from capacity.priors.joint.product import Product
 from channels.arrays import Floats, count
 
 # The step of a central difference, in conditional standard deviations.

@@ -11,7 +11,7 @@ from capacity.inference.chart import Chart, Height
 from capacity.inference.likelihood import Likelihood
 from capacity.inference.nested import DEPTH
 from capacity.inference.peaks import PROBES, Peaks, climb, distinct, starts
-from capacity.priors.joint.frame import from_stretched, to_stretched
+from capacity.priors.coordinates import from_stretched, to_stretched
 from channels.arrays import Floats, frozen
 from channels.space import Space
 

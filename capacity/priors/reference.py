@@ -13,13 +13,13 @@ from capacity.priors.checks import (
     require_one_parameter,
     require_regular,
 )
+from capacity.priors.coordinates import Frame
 from capacity.priors.effort import fisher_cost
 from capacity.priors.jeffreys import jeffreys_prior
-from capacity.priors.joint.boxes import read_boxes
-from capacity.priors.joint.frame import Frame
+from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
-from capacity.priors.joint.product import Product
 from capacity.priors.limit.prior import limit_prior
+from capacity.priors.ordered.boxes import read_boxes
 from capacity.priors.prior import Prior
 from capacity.priors.tilt import tilt
 from channels.arrays import Floats, Ints

@@ -14,10 +14,10 @@ import scipy
 
 from capacity.constraints import AtMost, Constraint
 from capacity.finite import Infeasible
-from capacity.priors.costs import read_cost
-from capacity.priors.joint.block import AFFORDABLE, CONVERGED, CONVERGENT
-from capacity.priors.joint.frame import Frame, axes, from_stretched
-from capacity.priors.joint.nest import ACCURACY, Nest
+from capacity.pricing import cost_function
+from capacity.priors.coordinates import Frame, axes, from_stretched
+from capacity.priors.integrals.nested import ACCURACY, Nest
+from capacity.priors.joint.coupled import AFFORDABLE, CONVERGED, CONVERGENT
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
@@ -68,7 +68,7 @@ def tilt(base: Prior, constraints: Sequence[Constraint]) -> Prior:
     constraints = [constraint for constraint in constraints if constraint.b < math.inf]
     if not constraints:
         return base
-    costs = [read_cost(constraint.g, base.space) for constraint in constraints]
+    costs = [cost_function(constraint, base.space) for constraint in constraints]
     budgets = np.array([constraint.b for constraint in constraints])
     ceiling = np.array([0 if isinstance(c, AtMost) else np.inf for c in constraints], dtype=float)
     tilted = partial(Tilted, base, costs, budgets)

@@ -9,12 +9,12 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from capacity.priors.coordinates import Frame
 from capacity.priors.effort import fisher_cost
-from capacity.priors.joint.frame import Frame
+from capacity.priors.joint.callback import traceable
+from capacity.priors.joint.factors import Product
 from capacity.priors.joint.gradient import differentiate
-from capacity.priors.joint.original import Pushforward
-from capacity.priors.joint.product import Product
-from capacity.priors.joint.tracing import traceable
+from capacity.priors.joint.pushforward import Pushforward
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior

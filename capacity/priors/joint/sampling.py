@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from capacity.priors.axis import Axis
-from capacity.priors.joint.frame import from_stretched
+from capacity.priors.coordinates import from_stretched
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from capacity.priors.joint.frame import Frame, axes
-from capacity.priors.joint.nest import Bounds
+from capacity.priors.coordinates import Frame, axes
+from capacity.priors.integrals.nested import Bounds
 from channels.arrays import Bools, Floats
 from channels.model import Model
 from channels.user import Reparameterized

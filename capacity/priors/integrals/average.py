@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from capacity.priors.axis import Axis
-from capacity.priors.joint.reach import reach
+from capacity.priors.integrals.frontier import reach
 from capacity.priors.line import panels as pieces
 from channels.arrays import Floats, Ints
 

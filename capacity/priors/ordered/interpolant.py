@@ -16,7 +16,7 @@ MAX_HALVINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Shortcut:
+class LazyInterpolant:
     """Panels in θ, or in an `axis`'s coordinate and continued straight; NaN if unresolved.
 
     A panel is fitted when a point first falls in it. Each is fitted alone, so that no value depends

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from capacity.priors.coordinates import Frame, subspace
 from capacity.priors.effort import QUADRATURE
-from capacity.priors.joint.block import Block
-from capacity.priors.joint.frame import Frame, subspace
-from capacity.priors.joint.nest import Bounds
-from capacity.priors.joint.ordered import ordered_block
-from capacity.priors.joint.structure import Structure, Terms, find_structure
+from capacity.priors.integrals.nested import Bounds
+from capacity.priors.joint.coupled import Block
+from capacity.priors.joint.independence import Structure, Terms, find_structure
+from capacity.priors.ordered.density import ordered_block
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, Ints
 

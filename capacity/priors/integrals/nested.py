@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from capacity.priors.axis import Axis
+from capacity.priors.coordinates import axes
 from capacity.priors.effort import QUADRATURE
-from capacity.priors.joint.average import ORDER, Effort, Span, average
-from capacity.priors.joint.frame import axes
-from capacity.priors.joint.structure import Terms
+from capacity.priors.integrals.average import ORDER, Effort, Span, average
+from capacity.priors.joint.independence import Terms
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space

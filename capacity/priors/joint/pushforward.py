@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from capacity.priors.joint.frame import axes, from_stretched, to_stretched
+from capacity.priors.coordinates import axes, from_stretched, to_stretched
 from capacity.priors.prior import Prior
 from channels.arrays import Floats
 from channels.space import Space

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.joint.block import DIVERGENT, Block, Integral, integrate
-from capacity.priors.joint.nest import BUDGET, Bounds, Nest, TooCostly
-from capacity.priors.joint.shortcut import Shortcut
-from capacity.priors.joint.structure import Terms
+from capacity.priors.integrals.nested import BUDGET, Bounds, Nest, TooCostly
+from capacity.priors.joint.coupled import DIVERGENT, Block, Integral, integrate
+from capacity.priors.joint.independence import Terms
 from capacity.priors.line.panels import doubling
+from capacity.priors.ordered.interpolant import LazyInterpolant
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space
@@ -35,7 +35,7 @@ class OrderedDensity:
     """The log density, with the first group's term from `table` where there is one."""
 
     nest: Nest
-    table: Shortcut | None
+    table: LazyInterpolant | None
 
     def __call__(self, points: Floats) -> Floats:
         reach = np.array([line.theta(line.reach()) for line in self.nest.lines]).T
@@ -99,10 +99,10 @@ def ordered_block(
             min(10 * nest.accuracy(depth), ROUGHEST),
         )
         if nest.smooth[0]:
-            table = Shortcut(term, None, np.array([line.lower, line.upper]), tolerance)
+            table = LazyInterpolant(term, None, np.array([line.lower, line.upper]), tolerance)
         else:
             # Half the box, so that the later parameters' mass stays inside theirs.
-            table = Shortcut(term, line, doubling(*line.limits(nest.size / 2)), tolerance)
+            table = LazyInterpolant(term, line, doubling(*line.limits(nest.size / 2)), tolerance)
     if values[0]:
         integral = Integral(False, notes=(f"Its integral over {later} diverges.",))
     elif nest.slow and not all(line.is_bounded for line in nest.lines):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from capacity.priors.joint.frame import axes
+from capacity.priors.coordinates import axes
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.probes import probes
 from channels.space import Space

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from capacity.priors.joint.frame import axes, from_stretched, to_stretched
+from capacity.priors.coordinates import axes, from_stretched, to_stretched
+from capacity.priors.integrals.nested import ACCURACY, Nest, TooCostly
 from capacity.priors.joint.gradient import differentiate
-from capacity.priors.joint.nest import ACCURACY, Nest, TooCostly
 from capacity.priors.joint.sampling import Population
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Bools, Floats

@@ -1,0 +1,1 @@
+"""Integrals over several parameters, one inside the other, in the limit of growing boxes."""

@@ -1,0 +1,1 @@
+"""Reference priors of several parameters in a stated order."""
