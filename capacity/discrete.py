@@ -19,7 +19,7 @@ from channels.arrays import Floats, frozen
 from channels.discretization import Discretized, discretize
 from channels.forms import Dense
 from channels.one_parameter.choice import find_route
-from channels.user.matrix import MatrixModel
+from channels.user import MatrixModel
 
 # The share of even weights that a warm start mixes in.
 FRESH = 0.01

@@ -6,8 +6,8 @@ Everything is NumPy float64.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,6 +74,22 @@ class Model(ABC):
         nodes, log_weights = self.rule(theta)
         return WeightedScores(self.score(nodes, theta), log_weights)
 
+    def score_in(
+        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
+    ) -> Floats:
+        """The score's components along `axes`, as exact as the outcomes' weights call for."""
+        return self.score(x, theta)[..., list(axes)]
+
+    def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
+        """The information about the parameters on `axes`. The others need have no derivative."""
+        scores, log_weights = self.weighted_scores(theta)
+        return WeightedScores(scores[..., list(axes)], log_weights)
+
+    def pulled_back(self, theta: Floats, axes: Sequence[int], jacobian: Floats) -> WeightedScores:
+        """The information about other parameters, from the Jacobian (n, len(axes), d) of these."""
+        scores, log_weights = self.weighted_scores_in(theta, axes)
+        return WeightedScores(scores @ jacobian, log_weights)
+
     def finite_outcomes(self) -> Floats | None:
         """Every outcome, (m, *event_shape), where they are finitely many and can be listed."""
         return None
@@ -117,3 +133,18 @@ class Model(ABC):
     def reduction(self) -> Reduction | None:
         """The built-in family that this model is, if it is one."""
         return None
+
+
+def require_model(model: Any, name: str = "model") -> Model:
+    """The argument, if it is a model."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, list | tuple) or len(getattr(model, "shape", ())) == 2:
+        raise TypeError(
+            f"{name} must be a model, but is a {type(model).__name__}. For a matrix with a row for "
+            "each parameter value, pass channels.from_matrix(matrix)."
+        )
+    raise TypeError(
+        f"{name} must be a model, such as channels.Bernoulli() or the result of "
+        f"channels.from_distribution, but is {model!r}."
+    )

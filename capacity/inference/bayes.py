@@ -25,9 +25,8 @@ from capacity.priors.scalar import ScalarPrior
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats
 from channels.calculus.probes import probes
-from channels.model import Model
+from channels.model import Model, require_model
 from channels.space import Space
-from channels.user.base import require_model
 
 MAX_PARAMETERS = 3
 # A posterior whose probabilities are less sure than this is refused.

@@ -14,7 +14,7 @@ from channels.families import Family
 from channels.families.counts import CountLaw
 from channels.families.law import STEP, EndLaw, Law
 from channels.model import Model
-from channels.user.mean import MeanModel
+from channels.user import MeanModel
 
 # For data sets' numbers (n,) and points (n, 1), each set's log likelihood at its own point.
 LogLikelihood = Callable[[Ints, Floats], Floats]

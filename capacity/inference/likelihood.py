@@ -11,7 +11,7 @@ import scipy
 
 from channels.arrays import Floats
 from channels.model import Model
-from channels.user.mean import MeanModel
+from channels.user import MeanModel
 
 # Entries of a table of log probabilities computed at once, so that it stays in the cache.
 BLOCK = 2**17

@@ -10,9 +10,8 @@ from channels.arrays import Floats, repeats, scalar_or_array
 from channels.calculus import NotIdentifiable, NotRegular, irregularity, irregularity_at
 from channels.calculus.identifiability import describe_flat, flat_directions
 from channels.calculus.rounding import checked_fisher
-from channels.model import Model
-from channels.user.base import require_model
-from channels.user.map import Map
+from channels.model import Model, require_model
+from channels.user.functions.vector import VectorFunction
 
 
 def fisher_information(model: Model, theta: ArrayLike) -> Any:
@@ -97,7 +96,7 @@ def _bias_slope(model: Model, bias: Any, points: Floats) -> Floats:
         raise TypeError(
             f"bias must be a function of theta, such as lambda t: -t / 5, not {bias!r}."
         )
-    function = Map(bias, space, "bias", as_vector=True)
+    function = VectorFunction(bias, space, "bias", as_vector=True)
     if function.size != space.dimension:
         raise ValueError(
             f"bias returns {function.size} values, but must return one for each of the "

@@ -16,9 +16,8 @@ from capacity.sampled import sampled_information, sampled_redundancy
 from channels.arrays import positive, repeats, scalar_or_array
 from channels.discretization import MOST_SURVEYED
 from channels.forms.checks import real_array
-from channels.model import Model
+from channels.model import Model, require_model
 from channels.refusals import NoRoute
-from channels.user.base import require_model
 
 # A discrete distribution is listed between these quantiles, if that is at most so many values.
 TAIL = 1e-15

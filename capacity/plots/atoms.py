@@ -12,7 +12,7 @@ from capacity.plots.canvas import BLUE, GREY, axes, parameter_axis
 from channels.arrays import Floats
 from channels.cube import Cube, lattice, scan
 from channels.model import Model
-from channels.user.mean import MeanModel
+from channels.user import MeanModel
 
 if TYPE_CHECKING:
     from capacity.results.solution import Solution

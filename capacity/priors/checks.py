@@ -1,8 +1,7 @@
 """What the calls that build priors require of a model."""
 
 from channels.calculus import NotIdentifiable, NotRegular, irregularity, unidentified
-from channels.model import Model
-from channels.user.base import require_model
+from channels.model import Model, require_model
 
 
 def require_continuous(model: Model) -> None:

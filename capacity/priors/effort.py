@@ -5,8 +5,7 @@ import numpy as np
 from channels.calculus.probes import once_per_model, probes
 from channels.families.family import Family
 from channels.model import Model
-from channels.user import Reparameterized
-from channels.user.mean import MeanModel
+from channels.user import MeanModel, Reparameterized
 
 # A matrix that is an integral over the outcome costs about this many that are short sums.
 QUADRATURE = 64

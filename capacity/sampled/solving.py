@@ -26,7 +26,7 @@ from channels.sampled.form import sampled_form
 from channels.sampled.grid import Grid, grid_for
 from channels.sampled.sampler import DEFAULT_TOL, Sampler
 from channels.sampled.tiles import Layout
-from channels.user.matrix import MatrixModel
+from channels.user import MatrixModel
 
 # Data sets for each hat at the default tolerance, and the fewest.
 PER_HAT, LEAST_PER_HAT = 400, 20

@@ -11,8 +11,7 @@ from capacity.solving import SWEEP_TOL, solve, sweep_model
 from capacity.study.columns import Columns
 from capacity.study.result import COLUMNS, Study
 from channels.arrays import positive, repeats
-from channels.model import Model
-from channels.user.base import require_model
+from channels.model import Model, require_model
 
 METHODS = ("auto", "blahut_arimoto")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.line import TINY, Line
 from channels.calculus.quadrature import Quadrature
+from channels.calculus.quadrature.line import TINY, Line
 from channels.model import Model
 
 # This share of the two densities is added to the integrand that the panels adapt to. It drowns

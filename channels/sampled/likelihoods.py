@@ -18,8 +18,7 @@ from channels.forms.form import LEAST_BUCKET, TINY, Array, bucket
 from channels.model import Model
 from channels.sampled.nodes import MAX_NODES, tabulate
 from channels.sampled.randomness import SPARSE_COST, Host
-from channels.user.mapped import Reparameterized
-from channels.user.mean import MeanModel
+from channels.user import MeanModel, Reparameterized
 
 # Stands in for log 0, so that a product with counts meets no 0·∞.
 IMPOSSIBLE = -1e100

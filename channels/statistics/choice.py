@@ -15,8 +15,7 @@ from channels.statistics.counts import Counts, OneFamily, Simplex
 from channels.statistics.gaussian import MeanAndSpread, Means
 from channels.statistics.law import MAX_OUTCOMES, Independent, Statistic
 from channels.statistics.letters import lettered
-from channels.user.mapped import Reparameterized
-from channels.user.mean import MeanModel
+from channels.user import MeanModel, Reparameterized
 
 
 def find_statistic(model: Model, k: int, pilots: Floats) -> Statistic:

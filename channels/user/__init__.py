@@ -1,15 +1,18 @@
-"""Models from users' functions, and models built from models."""
+"""Models from users' functions, and models built from models.
 
-from channels.user.censoring import censor
-from channels.user.covariate import with_covariate
-from channels.user.density import from_log_prob
-from channels.user.distribution import from_distribution
-from channels.user.mapped import Reparameterized, reparameterize
-from channels.user.marginal import marginalize
-from channels.user.matrix import MatrixModel, from_matrix
-from channels.user.mean import MeanModel, from_mean
-from channels.user.outcomes import Integers, Interval
-from channels.user.probabilities import from_probabilities
+Each folder uses only those before it: functions, kinds, formulas, distributions, derived.
+"""
+
+from channels.user.derived.censoring import censor
+from channels.user.derived.covariate import with_covariate
+from channels.user.derived.marginal import marginalize
+from channels.user.derived.reparameterization import Reparameterized, reparameterize
+from channels.user.distributions.distribution import from_distribution
+from channels.user.formulas.density import from_log_prob
+from channels.user.formulas.matrix import MatrixModel, from_matrix
+from channels.user.formulas.mean import MeanModel, from_mean
+from channels.user.formulas.outcomes import Integers, Interval
+from channels.user.formulas.probabilities import from_probabilities
 
 __all__ = [
     "Integers",

@@ -9,7 +9,7 @@ from scipy import stats
 
 from channels import Exponential, from_distribution, from_log_prob, from_mean, reparameterize
 from channels.calculus import squared_hellinger
-from channels.user import foreign
+from channels.user.distributions import reading
 
 SPAN = {"t": (0.1, 0.9)}
 A, B = np.array([[0.2], [0.5]]), np.array([[0.3], [0.9]])
@@ -139,13 +139,13 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("name", foreign.NUMPYRO)
+@pytest.mark.parametrize("name", reading.NUMPYRO)
 def test_numpyro_distributions_are_translated_faithfully(name):
     distribution = OTHERS.get(name) or (lambda t: getattr(dist, name)(t, *NUMPYRO[name]))
     model, theta = from_distribution(distribution, SPAN), np.array([[0.7]])
     x = model.draw(theta, 6, 0)
     with jax.enable_x64(True):
-        kind = int if foreign.is_discrete(distribution(0.7)) else float
+        kind = int if reading.is_discrete(distribution(0.7)) else float
         own = jax.jit(lambda x: distribution(0.7).log_prob(x))(x[0].astype(kind))
     # NumPyro's log beta function is good to 1e-6.
     assert_allclose(model.log_prob(x, theta)[0], own, atol=1e-5)

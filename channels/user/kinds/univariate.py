@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.kinks import affine_map
-from channels.calculus.panels import ABSOLUTE
 from channels.calculus.probes import extent
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
+from channels.calculus.quadrature.kinks import affine_map
+from channels.calculus.quadrature.panels import ABSOLUTE
 from channels.calculus.regularity import moves
 from channels.calculus.trials import shaken
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space
-from channels.user.base import UserModel
+from channels.user.kinds.model import UserModel
 
 # A law may miss one by this much. Constants rounded to float32 and JAX's betaln cost up to 1e-6.
 NORMALIZED = 5e-6
@@ -38,7 +38,7 @@ NUDGE = 1e-3
 RULE_DEPTH, DRAW_DEPTH = 1, 2
 
 
-class Scalar(UserModel):
+class Univariate(UserModel):
     """A subclass supplies `log_prob`, and either `support` or `listed`."""
 
     discrete = False

@@ -9,9 +9,9 @@ from channels.arrays import Floats, frozen
 from channels.calculus.trials import shaken
 from channels.model import Model, WeightedScores
 from channels.space import Space
-from channels.user.base import constructor
-from channels.user.map import Map
-from channels.user.scalar import Scalar
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import Univariate
 
 # A probability that cancels to zero may come out this far below it.
 ROUNDING = 1e-14
@@ -26,13 +26,13 @@ def look_up(table: Floats, x: Floats, missing: float) -> Floats:
     return found
 
 
-class Probabilities(Scalar):
+class Probabilities(Univariate):
     """Outcomes 0, 1, …, m − 1 with the probabilities that a function gives."""
 
     discrete = True
     label = "The list of probabilities"
 
-    def __init__(self, function: Map) -> None:
+    def __init__(self, function: VectorFunction) -> None:
         self.space, self.function = function.space, function
         self.listed = frozen(np.arange(function.size))
         self.never = np.zeros(function.size, dtype=bool)
@@ -87,4 +87,4 @@ def from_probabilities(probabilities: Callable[..., Any], ranges: Mapping[str, A
     >>> from_probabilities(lambda p: [p * p, 2 * p * (1 - p), (1 - p) ** 2], {"p": (0, 1)})
     from_probabilities(p in [0, 1])
     """
-    return Probabilities(Map(probabilities, Space.of(ranges), "probabilities")).checked()
+    return Probabilities(VectorFunction(probabilities, Space.of(ranges), "probabilities")).checked()

@@ -11,13 +11,14 @@ from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
 from channels.model import Model
 from channels.space import Space
-from channels.user.base import constructor, in_blocks, root_weights
-from channels.user.closures import rebuilt
-from channels.user.function import by_position, trial_points, user_code
-from channels.user.log_density import LogDensity
-from channels.user.map import Map
-from channels.user.outcomes import Integers, Interval
-from channels.user.scalar import MISSING, Scalar
+from channels.user.formulas.outcomes import Integers, Interval
+from channels.user.functions.closures import rebuilt
+from channels.user.functions.function import by_position, trial_points, user_code
+from channels.user.functions.log_density import LogDensity
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.model import in_blocks, root_weights
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import MISSING, Univariate
 
 # More outcomes than this are not listed.
 MAX_LISTED = 10**6
@@ -29,7 +30,7 @@ CONSTANT = 1e-10
 TRIAL_SHARES = np.array([0.03, 0.21, 0.43, 0.62, 0.94])
 
 
-class Density(Scalar):
+class Density(Univariate):
     """A log density, with its outcomes given as for `from_log_prob`."""
 
     def __init__(self, function: Any, space: Space, outcomes: Any, label: str = "log_prob") -> None:
@@ -41,11 +42,13 @@ class Density(Scalar):
             with user_code():
                 example = by_position(outcomes, space, "outcomes")(*points[0])
             if isinstance(example, Interval | Integers):
-                self.ends = Map(outcomes, space, "outcomes", lambda found: (found.low, found.high))
+                self.ends = VectorFunction(
+                    outcomes, space, "outcomes", lambda found: (found.low, found.high)
+                )
                 ends = self.ends.survey()[1]
                 outcomes = type(example)(*ends[0]) if (ends == ends[0]).all() else example
             else:
-                values = Map(outcomes, space, "outcomes").survey()[1]
+                values = VectorFunction(outcomes, space, "outcomes").survey()[1]
                 if (values != values[0]).any():
                     raise ValueError(
                         "outcomes returns a list of values that move with the parameters, so one "
@@ -125,7 +128,7 @@ class Density(Scalar):
 
     def possible(self, x: Floats, theta: Floats) -> tuple[Floats, Any]:
         """Outcomes that the function may be asked about, and which of them stand in for others."""
-        ends = self.ends(theta[:1] if not isinstance(self.ends, Map) else theta)
+        ends = self.ends(theta[:1] if not isinstance(self.ends, VectorFunction) else theta)
         if self.listed is not None and not self.consecutive:
             nearest = self.listed[np.minimum(np.searchsorted(self.listed, x), len(self.listed) - 1)]
         elif self.discrete:

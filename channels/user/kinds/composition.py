@@ -1,9 +1,7 @@
 """Models that are another model at a point which a function of θ gives."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,10 +9,10 @@ from channels.arrays import Bools, Floats, Ints
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import KNOWN, once_per_model
 from channels.calculus.trials import shaken
-from channels.model import Model, Reduction, Rule, WeightedScores
+from channels.model import Model, Rule, WeightedScores
 from channels.space import Space
-from channels.user.base import UserModel, constructor, pulled_back, require_model, score_in
-from channels.user.map import Map
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.model import UserModel
 
 # An end typed to a few digits, or in float32, maps this far outside a range, as a share of it.
 OVERSHOOT = 1e-6
@@ -26,7 +24,7 @@ class Arguments:
     `index` (count, a) says where each point's coordinates lie among the function's values.
     """
 
-    def __init__(self, function: Map, target: Space, index: Ints) -> None:
+    def __init__(self, function: VectorFunction, target: Space, index: Ints) -> None:
         self.function, self.target, self.index, self.count = function, target, index, len(index)
         self.points, values = function.survey(index.size)
         self.surveyed = self.inside(self.points, values).reshape(len(values), self.count, -1)
@@ -90,7 +88,7 @@ class Arguments:
         varies = np.tile(self.varies_along(*axes), (len(theta), 1))
         ends = self.target.lower, self.target.upper
         moved = shaken(np.where(varies, points, np.nan), theta, *ends)
-        scores, log_weights = pulled_back(model, np.where(varies, moved, points), moving, jacobian)
+        scores, log_weights = model.pulled_back(np.where(varies, moved, points), moving, jacobian)
         # On an end of its own range the model has only a limit, and that depends on the path.
         on_end = ((points == self.target.lower) | (points == self.target.upper)) & varies
         failed = (on_end.any(axis=1) | ~varies.any(axis=1))[:, None] & (
@@ -104,7 +102,7 @@ class Arguments:
         return WeightedScores(scores, log_weights)
 
 
-class Mapped(UserModel):
+class Composed(UserModel):
     """`inner` at the point `arguments(θ)`."""
 
     def __init__(self, inner: Model, arguments: Arguments) -> None:
@@ -124,7 +122,7 @@ class Mapped(UserModel):
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
         moving, jacobian = self.arguments.jacobian(theta, axes)
-        return score_in(self.inner, x, self.arguments(theta), moving, log_weights) @ jacobian
+        return self.inner.score_in(x, self.arguments(theta), moving, log_weights) @ jacobian
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         return self.arguments.weighted_scores(self.inner, theta, axes)
@@ -149,58 +147,3 @@ class Mapped(UserModel):
 
     def hellinger(self, a: Floats, b: Floats) -> Floats | None:
         return squared_hellinger(self.inner, self.arguments(a), self.arguments(b))
-
-
-class Reparameterized(Mapped):
-    """`base` in new coordinates."""
-
-    @property
-    def base(self) -> Model:
-        return self.inner
-
-    def to_old(self, theta: Floats) -> Floats:
-        """The old coordinates (n, d′) of new points (n, d)."""
-        return self.arguments(theta)
-
-    def components(self) -> list[Model] | None:
-        parts = self.inner.components()
-        return None if parts is None else [Mapped(part, self.arguments) for part in parts]
-
-    def recognize(self) -> Reduction | None:
-        if (old := self.inner.reduction()) is None:
-            return None
-        return old._replace(to_family=lambda theta: old.to_family(self.to_old(theta)))
-
-
-def in_order(names: Sequence[str], result: Any) -> Any:
-    """Old parameters that came by name, as a list."""
-    if not isinstance(result, Mapping):
-        return result
-    if set(result) != set(names):
-        raise TypeError(
-            f"to_old returns {', '.join(map(str, result))}, but the model's parameters are "
-            f"{', '.join(names)}."
-        )
-    return [result[name] for name in names]
-
-
-@constructor
-def reparameterize(model: Model, to_old: Callable[..., Any], ranges: Mapping[str, Any]) -> Model:
-    """The model p(x | to_old(φ)), in new parameters φ with the given ranges.
-
-    `to_old` takes the new parameters by name. It returns the old ones as a dict, or in their order,
-    and must stay within their ranges.
-
-    >>> reparameterize(Exponential(rate=(0.5, 8)), lambda tau: 1 / tau, {"tau": (0.125, 2)})
-    reparameterize(Exponential(rate=(0.5, 8)), tau in [0.125, 2])
-    """
-    old = require_model(model).space
-    if model.finite_inputs is not None:
-        raise ValueError(f"{model!r} has only row numbers as parameters. Reorder its rows instead.")
-    function = Map(to_old, Space.of(ranges), "to_old", partial(in_order, old.names))
-    if function.size != old.dimension:
-        raise ValueError(
-            f"to_old returns {function.size} values, but the model has {old.dimension} parameters: "
-            f"{', '.join(old.names)}."
-        )
-    return Reparameterized(model, Arguments(function, old, np.arange(old.dimension)[None]))

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 import scipy
 
-from channels.user.function import namespace
-from channels.user.outcomes import Integers, Interval
+from channels.user.formulas.outcomes import Integers, Interval
+from channels.user.functions.function import namespace
 
 
 class Described(NamedTuple):

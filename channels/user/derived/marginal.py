@@ -11,12 +11,13 @@ from channels.calculus.factors import condense
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
 from channels.families.family import uniforms
-from channels.model import Model, Rule, WeightedScores
+from channels.model import Model, Rule, WeightedScores, require_model
 from channels.space import Space
-from channels.user.base import UserModel, constructor, require_model, score_in
-from channels.user.conjugate import normal_marginal
-from channels.user.scalar import Scalar, joined
-from channels.user.weighting import MAX_NODES, Weighting, grouped_draws, normalized
+from channels.user.derived.conjugate import normal_marginal
+from channels.user.derived.weighting import MAX_NODES, Weighting, grouped_draws, normalized
+from channels.user.kinds.model import UserModel
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import Univariate, joined
 
 # Log likelihoods must change by less than this when the prior's nodes are doubled.
 CONVERGED = 1e-11
@@ -36,7 +37,7 @@ ENTRIES = 2**19
 MAX_MIXED_NODES, LOG_LEAST = 2**19, np.log(1e-15)
 
 
-class Marginal(Scalar):
+class Marginal(Univariate):
     """The mixture of `base` over the nodes of a prior for one of its parameters."""
 
     label = "The marginal density"
@@ -85,9 +86,7 @@ class Marginal(Scalar):
                 if axes is not None:
                     shares = np.exp(joint - found[:, None])[..., None]
                     wanted = [self.others[axis] for axis in axes]
-                    scores = score_in(
-                        self.base, own, points, wanted, joint.reshape(len(points), -1)
-                    )
+                    scores = self.base.score_in(own, points, wanted, joint.reshape(len(points), -1))
                     found = np.where(shares > 0, shares * scores.reshape(*joint.shape, -1), 0).sum(
                         axis=1
                     )
@@ -130,7 +129,7 @@ class Marginal(Scalar):
             coarse[slight] = self.finer.change(theta[slight]) < changes[slight] / 100
         d = len(axes)
         result = WeightedScores(np.zeros((len(theta), d, d)), np.full((len(theta), d), np.nan))
-        own = partial((UserModel if self.mixed else Scalar).weighted_scores_in, self)
+        own = partial((UserModel if self.mixed else Univariate).weighted_scores_in, self)
         jobs: list[tuple[Bools, Callable[..., WeightedScores]]] = [(~coarse, own)]
         if can_refine:
             jobs.append((coarse, self.finer.weighted_scores_in))

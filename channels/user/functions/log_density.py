@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from channels.arrays import Floats
-from channels.calculus.panels import NODES
+from channels.calculus.quadrature.panels import NODES
 from channels.space import Space
-from channels.user.closures import names_used, rebuilt
-from channels.user.compiled import Compiled
-from channels.user.function import (
+from channels.user.functions.closures import names_used, rebuilt
+from channels.user.functions.compiled import Compiled
+from channels.user.functions.function import (
     UNDEFINED,
     Function,
     attempt,

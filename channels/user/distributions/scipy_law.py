@@ -11,9 +11,9 @@ from channels.calculus.factors import condense
 from channels.families import Bernoulli, NegativeBinomial, Poisson
 from channels.model import Model, Rule, WeightedScores
 from channels.space import Space
-from channels.user.base import in_blocks
-from channels.user.foreign import argument_names
-from channels.user.scalar import Scalar
+from channels.user.distributions.reading import argument_names
+from channels.user.kinds.model import in_blocks
+from channels.user.kinds.univariate import Univariate
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class LogitBinomial:
         return scipy.stats.binom.support(n, 0.5, loc)
 
 
-class Standardized(Scalar):
+class Standardized(Univariate):
     """The family, computed on as it stands."""
 
     def __init__(self, name: str) -> None:

@@ -13,12 +13,14 @@ from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import once_per_model
 from channels.model import Model, Reduction, WeightedScores
 from channels.space import Space
-from channels.user import foreign
-from channels.user.base import TABLE_BLOCK, UserModel, constructor
-from channels.user.closures import rebuilt
-from channels.user.density import MAX_LISTED, Density
-from channels.user.design import Design, seeds
-from channels.user.function import (
+from channels.user.distributions import reading
+from channels.user.distributions.recognition import recognize
+from channels.user.distributions.scipy_law import SUMS, ScipyLaw
+from channels.user.distributions.vectors import Dirichlet, Gaussian, Multinomial
+from channels.user.formulas.density import MAX_LISTED, Density
+from channels.user.formulas.mean import MeanModel
+from channels.user.functions.closures import rebuilt
+from channels.user.functions.function import (
     UNDEFINED,
     attempt,
     by_position,
@@ -26,12 +28,11 @@ from channels.user.function import (
     trial_points,
     user_code,
 )
-from channels.user.map import Map
-from channels.user.mapped import Arguments, Mapped
-from channels.user.mean import MeanModel
-from channels.user.recognition import recognize
-from channels.user.scipy_law import SUMS, ScipyLaw
-from channels.user.vectors import Dirichlet, Gaussian, Multinomial
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.composition import Arguments, Composed
+from channels.user.kinds.design import Design, seeds
+from channels.user.kinds.model import TABLE_BLOCK, UserModel
+from channels.user.kinds.recipes import constructor
 
 # How many of each argument's last axes belong to one observation.
 VECTOR_RANKS = {
@@ -44,7 +45,7 @@ VECTOR_RANKS = {
 STUDIED = 6
 
 
-class Observation(Mapped):
+class Observation(Composed):
     """One draw from a law whose arguments depend on θ."""
 
     def __init__(self, law: Model, arguments: Arguments, name: str = "") -> None:
@@ -55,7 +56,7 @@ class Observation(Mapped):
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
         # Other laws may not be able to move along one argument alone, as a covariance cannot.
-        way = Mapped if self.name in SUMS else UserModel
+        way = Composed if self.name in SUMS else UserModel
         return way.score_in(self, x, theta, axes, log_weights)
 
     @once_per_model
@@ -127,7 +128,7 @@ class Observations(Design):
 
 
 def arguments_of(name: str, distribution: Any) -> list[Any]:
-    found = foreign.describe(distribution)
+    found = reading.describe(distribution)
     if found is None or found.name != name:
         raise ValueError(f"the distribution is {name} elsewhere, but not here")
     return found.arguments
@@ -148,7 +149,7 @@ def layout(name: str, shapes: Sequence[tuple[int, ...]], least: tuple[int, ...])
 
 def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> Model:
     """The model of a standard distribution, which needs only its arguments from the function."""
-    flat = Map(function, space, "distribution", partial(arguments_of, name))
+    flat = VectorFunction(function, space, "distribution", partial(arguments_of, name))
     index, width = layout(name, flat.shapes, least), (flat.shapes[-1] or (0,))[-1]
     law: Multinomial | Dirichlet | Gaussian | ScipyLaw
     if name in ("categorical", "multinomial"):
@@ -191,7 +192,7 @@ def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> 
         mean = arguments_of(name, distribution)[0]
         return mean + np.zeros(len(noise))
 
-    return MeanModel(Map(function, space, "distribution", means), noise)
+    return MeanModel(VectorFunction(function, space, "distribution", means), noise)
 
 
 def opaque(function: Callable[..., Any], space: Space, shape: tuple[int, ...]) -> Model:
@@ -209,10 +210,10 @@ def opaque(function: Callable[..., Any], space: Space, shape: tuple[int, ...]) -
 
     def log_prob(x: Any, *point: Any) -> Any:
         x = namespace(x).reshape(x, np.shape(x) + (1,) * len(shape)) if shape else x
-        return pick(foreign.log_density(function(*point[:d]), x), point)
+        return pick(reading.log_density(function(*point[:d]), x), point)
 
     def outcomes(*point: Any) -> Any:
-        found = foreign.outcomes_of(function(*point[:d]))
+        found = reading.outcomes_of(function(*point[:d]))
         return type(found)(pick(found.low, point), pick(found.high, point)) if shape else found
 
     label = "The distribution's density"
@@ -222,7 +223,7 @@ def opaque(function: Callable[..., Any], space: Space, shape: tuple[int, ...]) -
         (*space.names, "observation"), np.r_[space.lower, 0], np.r_[space.upper, count]
     )
     law = Density(log_prob, numbered, outcomes, label).checked()
-    numbers = Map(lambda *point: [*point, np.arange(count) + 0.5], space, "distribution")
+    numbers = VectorFunction(lambda *point: [*point, np.arange(count) + 0.5], space, "distribution")
     index = np.c_[np.tile(np.arange(d), (count, 1)), d + np.arange(count)]
     return Observations(law, Arguments(numbers, numbered, index), "", shape)
 
@@ -240,15 +241,15 @@ def from_distribution(distribution: Callable[..., Any], ranges: Mapping[str, Any
     space = Space.of(ranges)
     points, owned = trial_points(space), rebuilt(distribution)
     function = by_position(owned, space, "distribution")
-    quick = by_position(rebuilt(owned, foreign.thaw), space, "distribution")
+    quick = by_position(rebuilt(owned, reading.thaw), space, "distribution")
 
     def look(function: Callable[..., Any], point: Any) -> tuple[str | None, tuple[int, ...]]:
         found = function(*point)
-        described = foreign.describe(found)
+        described = reading.describe(found)
         return (
-            (described.name, foreign.unwrapped(found)[1])
+            (described.name, reading.unwrapped(found)[1])
             if described
-            else (None, foreign.batch_shape(found))
+            else (None, reading.batch_shape(found))
         )
 
     # Under a trace NumPyro runs nothing, where a plain call would compile every operation.
@@ -270,5 +271,5 @@ def from_distribution(distribution: Callable[..., Any], ranges: Mapping[str, Any
         return standard(function, space, name, shape)
     with user_code():
         return opaque(
-            function, space, shape if name is None else foreign.batch_shape(function(*points[0]))
+            function, space, shape if name is None else reading.batch_shape(function(*points[0]))
         )

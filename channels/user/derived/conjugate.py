@@ -13,12 +13,12 @@ from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.model import Model
 from channels.space import Space
-from channels.user.distribution import Observation, Observations
-from channels.user.map import Map
-from channels.user.mapped import Arguments
-from channels.user.mean import MeanModel
-from channels.user.vectors import Gaussian
-from channels.user.weighting import Weighting
+from channels.user.derived.weighting import Weighting
+from channels.user.distributions.distribution import Observation, Observations
+from channels.user.distributions.vectors import Gaussian
+from channels.user.formulas.mean import MeanModel
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.composition import Arguments
 
 # The range must hold the prior out to this many standard deviations.
 WHOLE = 7.0
@@ -80,5 +80,8 @@ def normal_marginal(model: Model, axis: int, prior: Weighting, space: Space) -> 
         both = mean, covariance + shift[:, :, None] * shift[:, None]
         return [each.reshape(*theta.shape[:-1], -1) for each in both]
 
-    normal, function = Gaussian(model.event_shape[0]), Map(arguments, space, "The marginal model")
+    normal, function = (
+        Gaussian(model.event_shape[0]),
+        VectorFunction(arguments, space, "The marginal model"),
+    )
     return Observation(normal, Arguments(function, normal.space, np.arange(function.size)[None]))

@@ -1,4 +1,4 @@
-"""Sums and integrals over a scalar outcome, given only its log density."""
+"""What resolved panels give: a total, a rule, the terms of the information, and quantiles."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from channels.arrays import Bools, Floats, Ints
-from channels.calculus.kinks import find_kinks
-from channels.calculus.lattice import Lattice
-from channels.calculus.line import Line, segments
-from channels.calculus.panels import ABSOLUTE, Integrand, clean, pack, refine
+from channels.arrays import Bools, Floats, Ints, totals
+from channels.calculus.quadrature.kinks import find_kinks
+from channels.calculus.quadrature.lattice import Lattice
+from channels.calculus.quadrature.line import Line, segments
+from channels.calculus.quadrature.panels import ABSOLUTE, Integrand, clean, pack, refine
 from channels.model import Rule, WeightedScores
 
 # The two-point Gauss-Laguerre rule, exact for a power of a distance times a cubic in its log.
@@ -151,7 +151,7 @@ class Quadrature:
     @cached_property
     def error(self) -> Floats:
         """A generous estimate of the total's absolute error."""
-        return np.bincount(self.owner, np.exp(self.panels.log_error), self.count).astype(float)
+        return totals(self.owner, np.exp(self.panels.log_error), self.count)
 
     def _packed(self, owner: Ints, nodes: Floats, log_weights: Floats) -> Rule:
         """Rows side by side. Weightless nodes are moved to where the density is well behaved."""

@@ -14,11 +14,12 @@ from channels.calculus.probes import extent, once_per_model, probes
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores
-from channels.user.base import MAX_NODES, UserModel, constructor, score_in, weighted_scores_in
-from channels.user.conditional import Stacked
-from channels.user.design import seeds
-from channels.user.scalar import HINTS, joined
-from channels.user.weighting import ANYWHERE, Weighting, grouped_draws, normalized
+from channels.user.derived.stacking import Stacked
+from channels.user.derived.weighting import ANYWHERE, Weighting, grouped_draws, normalized
+from channels.user.kinds.design import seeds
+from channels.user.kinds.model import MAX_NODES, UserModel
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import HINTS, joined
 
 # The quantiles of the covariate at which models are built singly, to compare and to find edges.
 QUANTILES = np.array([0.001, 0.13, 0.38, 0.71, 0.999])
@@ -119,7 +120,7 @@ class WithCovariate(UserModel):
     def score_in(
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
-        return self.on_pairs(lambda y, at: score_in(self.conditional, y, at, axes), x, theta)
+        return self.on_pairs(lambda y, at: self.conditional.score_in(y, at, axes), x, theta)
 
     def admits(self, x: Floats) -> Bools:
         own = x[..., self.q :].reshape(*x.shape[:2], *self.example.event_shape)
@@ -177,7 +178,7 @@ class WithCovariate(UserModel):
         """The information at each point and value, (n, j, terms, ...)."""
         pairs = self.pairs(theta, values)
         found = [
-            condense(weighted_scores_in(self.conditional, pairs[top : top + PAIRS // 8], axes))
+            condense(self.conditional.weighted_scores_in(pairs[top : top + PAIRS // 8], axes))
             for top in range(0, len(pairs), PAIRS // 8)
         ]
         scores, log_weights = joined([Rule(*each) for each in found])

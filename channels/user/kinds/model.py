@@ -1,10 +1,8 @@
 """What all models built from a user's functions share."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from typing import Any, NamedTuple, ParamSpec, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,63 +12,12 @@ from channels.calculus.probes import once_per_model
 from channels.calculus.stencils import columns_of
 from channels.families import Bernoulli
 from channels.model import Model, Reduction, WeightedScores
+from channels.user.kinds.recipes import Recipe, follow
 
-# A Fisher matrix for more parameters takes seconds at each point.
-MAX_PARAMETERS = 1000
 # The most nodes that one point's rule may have: a product of rules grows exponentially.
 MAX_NODES = 2**22
 # Entries of a table computed at once, so that its temporaries stay in the cache.
 TABLE_BLOCK = 2**16
-
-Arguments = ParamSpec("Arguments")
-
-
-class Recipe(NamedTuple):
-    """A call of a constructor, from which a model is shown and, after pickling, rebuilt."""
-
-    constructor: Callable[..., Model]
-    arguments: dict[str, Any]
-
-
-# While this is set, constructors return their recipe and do no work.
-ONLY_RECIPES: ContextVar[bool] = ContextVar("ONLY_RECIPES", default=False)
-
-
-def constructor(build: Callable[Arguments, Model]) -> Callable[Arguments, Model]:
-    """Make a public function record its call on the model that it returns."""
-    signature = inspect.signature(build)
-
-    @functools.wraps(build)
-    def recorded(*arguments: Arguments.args, **options: Arguments.kwargs) -> Model:
-        recipe = Recipe(recorded, signature.bind(*arguments, **options).arguments)
-        if ONLY_RECIPES.get():
-            return cast(Model, recipe)
-        if isinstance(ranges := recipe.arguments.get("ranges"), dict):
-            recipe.arguments["ranges"] = dict(ranges)
-            if len(ranges) > MAX_PARAMETERS:
-                raise ValueError(
-                    f"ranges has {len(ranges)} parameters, past the limit of {MAX_PARAMETERS}. "
-                    "Fix some of them."
-                )
-        with np.errstate(all="ignore"):
-            model = cast(UserModel, build(*arguments, **options))
-        model.recipe = recipe
-        return model
-
-    return recorded
-
-
-def follow(recipe: Recipe) -> Model:
-    return recipe.constructor(**recipe.arguments)
-
-
-def require_model(model: Any, name: str = "model") -> Model:
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"{name} must be a model, such as channels.Bernoulli() or the result of "
-            f"channels.from_distribution, but is {model!r}."
-        )
-    return model
 
 
 def root_weights(log_weights: Floats | None) -> Floats | None:
@@ -103,8 +50,6 @@ class UserModel(Model):
     def score_in(
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
-        """The score's components along `axes`, as exact as the outcomes' weights call for."""
-
         def values(moved: Floats, rows: Ints, columns: Ints | None) -> Floats:
             return self.log_prob(columns_of(x[rows % len(x)], columns), moved)
 
@@ -113,11 +58,6 @@ class UserModel(Model):
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         nodes, log_weights = self.rule(theta)
         return WeightedScores(self.score_in(nodes, theta, axes, log_weights), log_weights)
-
-    def pulled_back(self, theta: Floats, axes: Sequence[int], jacobian: Floats) -> WeightedScores:
-        """The information about other parameters, from the Jacobian (n, len(axes), d) of these."""
-        scores, log_weights = self.weighted_scores_in(theta, axes)
-        return WeightedScores(scores @ jacobian, log_weights)
 
     @np.errstate(all="ignore")
     def score(self, x: Floats, theta: Floats) -> Floats:
@@ -159,30 +99,3 @@ class UserModel(Model):
         elif (name := getattr(first, "__name__", "<lambda>")) != "<lambda>":
             shown = f"{name}, {shown}"
         return f"{self.recipe.constructor.__name__}({shown})"
-
-
-def score_in(
-    model: Model, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
-) -> Floats:
-    """`UserModel.score_in` for any model."""
-    if isinstance(model, UserModel):
-        return model.score_in(x, theta, axes, log_weights)
-    return model.score(x, theta)[..., list(axes)]
-
-
-def weighted_scores_in(model: Model, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-    """`UserModel.weighted_scores_in` for any model."""
-    if isinstance(model, UserModel):
-        return model.weighted_scores_in(theta, axes)
-    scores, log_weights = model.weighted_scores(theta)
-    return WeightedScores(scores[..., list(axes)], log_weights)
-
-
-def pulled_back(
-    model: Model, theta: Floats, axes: Sequence[int], jacobian: Floats
-) -> WeightedScores:
-    """`UserModel.pulled_back` for any model."""
-    if isinstance(model, UserModel):
-        return model.pulled_back(theta, axes, jacobian)
-    scores, log_weights = weighted_scores_in(model, theta, axes)
-    return WeightedScores(scores @ jacobian, log_weights)

@@ -22,7 +22,7 @@ from channels.families import (
     Uniform,
 )
 from channels.model import Model, Reduction
-from channels.user.mapped import Arguments
+from channels.user.kinds.composition import Arguments
 
 Columns = dict[str, Floats]
 Found = tuple[Model, Floats, int] | None

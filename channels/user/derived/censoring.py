@@ -10,11 +10,20 @@ from channels.arrays import Bools, Floats, Ints, frozen
 from channels.calculus.probes import once_per_model, probes
 from channels.calculus.quadrature import Quadrature, log_sum
 from channels.calculus.regularity import moves
-from channels.model import Model, Rule, WeightedScores
-from channels.user.base import UserModel, constructor, require_model, score_in
-from channels.user.density import MAX_LISTED
-from channels.user.design import Design
-from channels.user.scalar import FEW, MISSING, NORMALIZED, RULE_DEPTH, blocks, joined, nudged
+from channels.model import Model, Rule, WeightedScores, require_model
+from channels.user.formulas.density import MAX_LISTED
+from channels.user.kinds.design import Design
+from channels.user.kinds.model import UserModel
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import (
+    FEW,
+    MISSING,
+    NORMALIZED,
+    RULE_DEPTH,
+    blocks,
+    joined,
+    nudged,
+)
 
 # A lighter point mass would be lost in the rounding of the rest.
 LOG_LIGHT = np.log(1e-6)
@@ -120,7 +129,7 @@ class Censored(UserModel):
         inner, logs = self.parts(theta, moving=moving)
 
         def score(nodes: Floats, log_weights: Floats) -> Floats:
-            scores = score_in(self.base, nodes, theta, axes, log_weights)
+            scores = self.base.score_in(nodes, theta, axes, log_weights)
             return np.where((logs[:, :1] > -np.inf)[..., None], scores, 0)
 
         if isinstance(inner, Rule):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from channels.arrays import EPSILON, Floats, Ints
-from channels.calculus.panels import NODES, Integrand, clean, pack
+from channels.calculus.quadrature.panels import NODES, Integrand, clean, pack
 
 # Each round narrows a bracket eight times: from a deep panel to the spacing of floats.
 ROUNDS = 17

@@ -14,10 +14,11 @@ from channels.calculus.differences import CHECK_OFFSETS, agrees, check_steps
 from channels.families import Normal
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
-from channels.user.base import MAX_NODES, UserModel, constructor
-from channels.user.compiled import Compiled
-from channels.user.map import Map
-from channels.user.mapped import Arguments, Mapped
+from channels.user.functions.compiled import Compiled
+from channels.user.functions.vector import VectorFunction
+from channels.user.kinds.composition import Arguments, Composed
+from channels.user.kinds.model import MAX_NODES, UserModel
+from channels.user.kinds.recipes import constructor
 
 # Gauss-Hermite nodes for each prediction: as many as are useful, and the fewest that will do.
 MOST_NODES, FEWEST_NODES = 96, 8
@@ -75,7 +76,7 @@ def read_noise(noise: Any, size: int) -> Floats:
 class MeanModel(UserModel):
     """x ~ N(predictions(θ), Σ). In units of the noise the model is a surface in Euclidean space."""
 
-    def __init__(self, function: Map, noise: Any) -> None:
+    def __init__(self, function: VectorFunction, noise: Any) -> None:
         self.space, self.function, self.size = function.space, function, function.size
         self.event_shape = () if function.shapes == [()] else (self.size,)
         self.root = read_noise(noise, self.size)
@@ -157,7 +158,7 @@ class MeanModel(UserModel):
         line = Space.of({"mean": (-np.inf, np.inf)})
         means = Arguments(self.function, line, np.arange(self.size)[:, None])
         return [
-            Mapped(Normal((-np.inf, np.inf), sd), means.only(j)) for j, sd in enumerate(self.root)
+            Composed(Normal((-np.inf, np.inf), sd), means.only(j)) for j, sd in enumerate(self.root)
         ]
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
@@ -234,4 +235,4 @@ def from_mean(mean: Callable[..., Any], ranges: Mapping[str, Any], noise: Any) -
     >>> from_mean(lambda rate: np.exp(-rate * t), {"rate": (0, 5)}, noise=0.1)
     from_mean(rate in [0, 5])
     """
-    return MeanModel(Map(mean, Space.of(ranges), "mean"), noise)
+    return MeanModel(VectorFunction(mean, Space.of(ranges), "mean"), noise)

@@ -11,9 +11,9 @@ import numpy as np
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space
-from channels.user.closures import rebuilt
-from channels.user.compiled import Compiled
-from channels.user.function import (
+from channels.user.functions.closures import rebuilt
+from channels.user.functions.compiled import Compiled
+from channels.user.functions.function import (
     TRIAL_POINTS,
     UNDEFINED,
     Function,
@@ -29,7 +29,7 @@ from channels.user.function import (
 OVERFLOWS = 300.0
 
 
-class Map(Function):
+class VectorFunction(Function):
     """A function of the parameters. What `read` makes of its result is flattened into a vector."""
 
     compiled = False

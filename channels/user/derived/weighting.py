@@ -9,9 +9,9 @@ from channels.arrays import Floats, Ints, frozen
 from channels.calculus.quadrature import Quadrature, log_sum
 from channels.model import Model
 from channels.space import Space
-from channels.user.density import Density
-from channels.user.distribution import from_distribution
-from channels.user.outcomes import Interval
+from channels.user.distributions.distribution import from_distribution
+from channels.user.formulas.density import Density
+from channels.user.formulas.outcomes import Interval
 
 # The distribution is held as a model, at this value of a parameter that it ignores.
 ANYWHERE = np.array([[0.5]])

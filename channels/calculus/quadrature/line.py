@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.panels import NEGLIGIBLE, NODES, Integrand, Placed, clean
+from channels.calculus.quadrature.panels import NEGLIGIBLE, NODES, Integrand, Placed, clean
 
 # The map is nearly straight over this many standard deviations, so the first panel reaches
 # eleven of them, past all of a normal law. Later panels double.

@@ -13,12 +13,12 @@ from channels.calculus.hellinger import squared_hellinger
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space
-from channels.user.base import MAX_NODES, UserModel
-from channels.user.design import product_rule, seeds
-from channels.user.mean import SYMMETRIC, standard_normal_rule
-from channels.user.probabilities import look_up
-from channels.user.scalar import NORMALIZED
-from channels.user.scipy_law import ScipyLaw
+from channels.user.distributions.scipy_law import ScipyLaw
+from channels.user.formulas.mean import SYMMETRIC, standard_normal_rule
+from channels.user.formulas.probabilities import look_up
+from channels.user.kinds.design import product_rule, seeds
+from channels.user.kinds.model import MAX_NODES, UserModel
+from channels.user.kinds.univariate import NORMALIZED
 
 
 def numbered(name: str, count: int, low: float, high: float) -> dict[str, tuple[float, float]]:

@@ -10,19 +10,13 @@ from channels.arrays import Floats, Ints
 from channels.calculus.factors import condense
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import probes
-from channels.model import Model, Rule, WeightedScores
+from channels.model import Model, Rule, WeightedScores, require_model
 from channels.space import Space
-from channels.user.base import (
-    ONLY_RECIPES,
-    Recipe,
-    UserModel,
-    require_model,
-    score_in,
-    weighted_scores_in,
-)
-from channels.user.closures import rebuilt
-from channels.user.function import by_position, namespace, same, user_code
-from channels.user.scalar import joined
+from channels.user.functions.closures import rebuilt
+from channels.user.functions.function import by_position, namespace, same, user_code
+from channels.user.kinds.model import UserModel
+from channels.user.kinds.recipes import ONLY_RECIPES, Recipe
+from channels.user.kinds.univariate import joined
 
 # The constructors' arguments that are functions of θ, and how many arguments come before θ.
 FUNCTIONS = {
@@ -100,7 +94,7 @@ class Stacked(UserModel):
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
         return self.array(
-            theta, lambda model, at, rows: score_in(model, x[rows] if len(x) > 1 else x, at, axes)
+            theta, lambda model, at, rows: model.score_in(x[rows] if len(x) > 1 else x, at, axes)
         )
 
     def rule(self, theta: Floats) -> Rule:
@@ -111,7 +105,7 @@ class Stacked(UserModel):
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         return WeightedScores(
-            *self.padded(theta, lambda model, at, _: condense(weighted_scores_in(model, at, axes)))
+            *self.padded(theta, lambda model, at, _: condense(model.weighted_scores_in(at, axes)))
         )
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:

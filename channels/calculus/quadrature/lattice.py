@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from channels.arrays import Floats, Ints
-from channels.calculus.panels import NEGLIGIBLE, NODES, Placed
+from channels.calculus.quadrature.panels import NEGLIGIBLE, NODES, Placed
 
 # In a shorter panel, 32 whole numbers cannot crowd toward the ends as stable interpolation needs.
 SHORTEST_SAMPLED = 256

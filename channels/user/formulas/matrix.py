@@ -9,12 +9,12 @@ from channels.arrays import Floats, frozen
 from channels.forms import read_matrix
 from channels.model import Model
 from channels.space import Space
-from channels.user.base import constructor
-from channels.user.probabilities import look_up
-from channels.user.scalar import Scalar
+from channels.user.formulas.probabilities import look_up
+from channels.user.kinds.recipes import constructor
+from channels.user.kinds.univariate import Univariate
 
 
-class MatrixModel(Scalar):
+class MatrixModel(Univariate):
     """θ is the row number and the outcome is the column number, both from zero."""
 
     discrete = True

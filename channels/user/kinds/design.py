@@ -9,7 +9,7 @@ from channels.arrays import Bools, Floats
 from channels.calculus.factors import condense
 from channels.calculus.hellinger import squared_hellinger
 from channels.model import Model, Rule, WeightedScores
-from channels.user.base import MAX_NODES, UserModel, weighted_scores_in
+from channels.user.kinds.model import MAX_NODES, UserModel
 
 # Nodes with less of a component's mass than this would only multiply a product rule's size.
 LOG_NEGLIGIBLE = np.log(1e-18)
@@ -87,7 +87,7 @@ class Design(UserModel):
         return np.stack(combinations(lists), axis=1).reshape(-1, *self.event_shape)
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        terms = [condense(weighted_scores_in(part, theta, axes)) for part in self.parts]
+        terms = [condense(part.weighted_scores_in(theta, axes)) for part in self.parts]
         return WeightedScores(
             *(np.concatenate(field, axis=1) for field in zip(*terms, strict=True))
         )

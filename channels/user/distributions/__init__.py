@@ -1,0 +1,1 @@
+"""Models given as distributions of scipy.stats or NumPyro."""

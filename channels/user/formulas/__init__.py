@@ -1,0 +1,1 @@
+"""Models written out as a log density, probabilities, predictions or a matrix."""

@@ -1,0 +1,1 @@
+"""Users' Python functions, evaluated and differentiated on many points at once."""
