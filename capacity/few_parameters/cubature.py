@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from capacity.inference.belief import Belief
 from capacity.priors import Prior
+from capacity.priors.prior_density import PriorDensity
 from channels.arrays import Floats
 from channels.cube import Cube, lattice
 from channels.few_parameters.cells import Cells
@@ -49,7 +49,7 @@ def gauss_at_face(order: int, power: float, crowding: int) -> Floats:
 class Density(NamedTuple):
     """A prior in the coordinates of the cube."""
 
-    belief: Belief
+    belief: PriorDensity
     cube: Cube
 
     def __call__(self, points: Floats) -> Floats:
@@ -86,7 +86,7 @@ class Density(NamedTuple):
         return nodes, weights * self(nodes.reshape(-1, dimension)).reshape(count, -1)
 
 
-def cubatures(prior: Any, belief: Belief, cells: Cells) -> Iterator[tuple[Floats, Floats]]:
+def cubatures(prior: Any, belief: PriorDensity, cells: Cells) -> Iterator[tuple[Floats, Floats]]:
     """Ever finer atoms, as θ, with their weights. `cells` are those of the belief's own space."""
     density = Density(belief, cube := Cube(belief.space))
     powers, drawn = density.powers(), cube.forward(draws(prior, belief))
@@ -124,7 +124,7 @@ def cubatures(prior: Any, belief: Belief, cells: Cells) -> Iterator[tuple[Floats
         yield cube.backward(nodes[kept]), masses[kept] / masses.sum()
 
 
-def draws(prior: Any, belief: Belief) -> Floats:
+def draws(prior: Any, belief: PriorDensity) -> Floats:
     """Some θ from a SciPy prior. Ours follow the model's own scale, which the cells do too."""
     parts = prior if isinstance(prior, list | tuple) else [prior]
     if not all(hasattr(part, "rvs") for part in parts):

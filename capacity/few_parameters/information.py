@@ -12,7 +12,7 @@ import numpy as np
 from capacity.few_parameters.cubature import cubatures
 from capacity.few_parameters.survey import survey
 from capacity.finite import one_blas_thread
-from capacity.inference.belief import Belief
+from capacity.priors.prior_density import PriorDensity
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats
 from channels.few_parameters import Region, find_region
@@ -89,7 +89,7 @@ def approximations(
             yield region, atoms, prior.weights[prior.weights > 0]
             region = Region(region.channel.refined() or region.channel)
         return
-    belief = Belief.of(prior, model.space)
+    belief = PriorDensity.of(prior, model.space)
     if not belief.proper:
         raise ValueError(
             f"The prior is not proper on {belief.space}, so it has no mixture to measure against. "

@@ -7,20 +7,20 @@ import numpy as np
 import scipy
 
 from capacity.finite import one_blas_thread
-from capacity.inference.atomic import AtomicPosterior
-from capacity.inference.belief import Belief
-from capacity.inference.chart import Chart, Height, attempt
-from capacity.inference.joint import JointPosterior
 from capacity.inference.likelihood import Likelihood
-from capacity.inference.lines import Lines
-from capacity.inference.nested import TOLERANCES, Nest, TooRough
-from capacity.inference.peaks import Peaks
-from capacity.inference.scalar import ScalarPosterior
-from capacity.inference.search import Landscape, highest
+from capacity.inference.posteriors.atomic import AtomicPosterior
+from capacity.inference.posteriors.joint import JointPosterior
+from capacity.inference.posteriors.scalar import ScalarPosterior
+from capacity.inference.quadrature.nested import TOLERANCES, Nest, TooRough
+from capacity.inference.quadrature.panels import Integrals
+from capacity.inference.search.climbing import Peaks
+from capacity.inference.search.landscape import Landscape, highest
+from capacity.inference.stretching import LogDensity, Stretching, attempt
 from capacity.information.mutual import prior_for
 from capacity.priors.coordinates import subspace
 from capacity.priors.line.curve import trace
 from capacity.priors.line.reader import Reader
+from capacity.priors.prior_density import PriorDensity
 from capacity.priors.scalar import ScalarPrior
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats
@@ -49,7 +49,7 @@ class Improper(ValueError):
 class LogPosterior:
     """The log of the prior times the likelihood."""
 
-    prior: Height
+    prior: LogDensity
     likelihood: Likelihood
 
     def __call__(self, points: Floats) -> Floats:
@@ -86,28 +86,28 @@ def posterior(model: Model, prior: Any, data: Any) -> Any:
                 f"posterior integrates over at most {MAX_PARAMETERS} parameters, and this model "
                 f"has {model.space.dimension}. Give prior.to_numpyro() or to_pymc() to a sampler."
             )
-        belief = Belief.of(prior, model.space)
-        height, landscape = _explore(belief, likelihood)
+        density = PriorDensity.of(prior, model.space)
+        height, landscape = _explore(density, likelihood)
         if model.space.dimension == 1:
             return _scalar(height, landscape)
-        if not belief.proper:
+        if not density.proper:
             _require_falling(height, landscape)
         return _joint(height, landscape)
 
 
-def _explore(belief: Belief, likelihood: Likelihood) -> tuple[LogPosterior, Landscape]:
+def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterior, Landscape]:
     """The log posterior, from the cheapest faithful stand-in for the data, and its peaks."""
-    rules = likelihood.stand_ins(probes(belief.space, 1)[0])
-    height = LogPosterior(belief.log_density, rules[-1] if rules else likelihood)
-    landscape = Landscape.of(belief.space, height, height.likelihood)
+    rules = likelihood.stand_ins(probes(density.space, 1)[0])
+    height = LogPosterior(density.log_density, rules[-1] if rules else likelihood)
+    landscape = Landscape.of(density.space, height, height.likelihood)
     if not rules:
         return height, landscape
-    chart = landscape.chart()
-    peaks, d = landscape.peaks(chart, height), belief.space.dimension
+    stretch = landscape.stretch()
+    peaks, d = landscape.peaks(stretch, height), density.space.dimension
     scores = np.vstack([r * np.vstack([np.eye(d), -np.ones(d)]) for r in (0, 0.7, -2, 6)])[d:]
     # Far points too, since the stand-in also answers for the tails.
     u = np.vstack([*(peaks.u[:4, None] + scores @ peaks.root[:4].mT), [[-1] * d, [2] * d]])
-    points = chart.points(np.clip(u, *chart.reach))
+    points = stretch.points(np.clip(u, *stretch.reach))
     exact = likelihood(points)
     for rule in rules:
         values = rule(points)
@@ -121,97 +121,103 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
     edges = height.likelihood.model.edges(probes(landscape.space, 4))
     if edges is not None and (edges != edges[0]).any():
         landscape = landscape.narrowed(height)
-    space, chart = landscape.space, landscape.chart()
+    space, stretch = landscape.space, landscape.stretch()
     terms = height.likelihood.outcomes.size
     nest = Nest(height, 0.0, limit=min(MOST_POINTS, MOST_TERMS / terms))
     try:
-        curve = trace(Reader(chart.lines[0], nest.read), space.names[0])
+        curve = trace(Reader(stretch.axes[0], nest.read), space.names[0])
         result = ScalarPosterior.from_curve(space, curve, "Posterior")
     except (ValueError, TooRough):
         # A likelihood with many kinks is resolved only where it has mass.
         result = None
     if result and result.proper is False:
         raise _improper(space, " ".join(result.notes))
-    lines = _integrate(height, chart, landscape.peaks(chart, height))
-    reached = lines.panels.ends[[0, -1], [0, 1]]
-    if result and result.proper is None and (abs(reached) > abs(chart.reach[:, 0])).any():
+    integral = _integrate(height, stretch, landscape.peaks(stretch, height))
+    reached = integral.panels.ends[[0, -1], [0, 1]]
+    if result and result.proper is None and (abs(reached) > abs(stretch.reach[:, 0])).any():
         raise _unresolved(space, "its tail is too close to diverging")
     # The two integrals share no nodes. The interpolant reaches further, and may find more mass.
     if result and result.proper and result.error < WORST_ERROR:
-        shortfall = lines.log_totals[0] - result.log_normalizer
-        if not shortfall > 1e-7 + 10 * lines.errors[0]:
+        shortfall = integral.log_totals[0] - result.log_normalizer
+        if not shortfall > 1e-7 + 10 * integral.errors[0]:
             return result
-    error = _checked(space, [lines])
-    return ScalarPosterior.from_lines(space, chart.lines[0], lines, "Posterior", error)
+    error = _checked(space, [integral])
+    return ScalarPosterior.from_panels(space, stretch.axes[0], integral, "Posterior", error)
 
 
-def _joint(height: Height, landscape: Landscape) -> JointPosterior:
+def _joint(height: LogDensity, landscape: Landscape) -> JointPosterior:
     space, d = landscape.space, landscape.space.dimension
-    charts = [landscape.chart(j) for j in range(d)]
-    peaks = [landscape.peaks(chart, height) for chart in charts]
-    found = [_integrate(height, *pair) for pair in zip(charts, peaks, strict=True)]
-    totals = np.nan_to_num([lines.log_totals[0] for lines in found], nan=-np.inf)
+    stretches = [landscape.stretch(j) for j in range(d)]
+    peaks = [landscape.peaks(stretch, height) for stretch in stretches]
+    found = [_integrate(height, *pair) for pair in zip(stretches, peaks, strict=True)]
+    totals = np.nan_to_num([integral.log_totals[0] for integral in found], nan=-np.inf)
     best = int(totals.argmax())
     _checked(space, [found[best]])
     # A section across a bent ridge has peaks that no peak of the whole predicts. An order that
     # missed them falls short, and is shown where the best order found the mass.
     for j in np.flatnonzero(totals < totals[best] - 10 * TOLERANCES[d]):
         levels = scipy.stats.qmc.Halton(d, scramble=False).random(WITNESSES + 1)[1:]
-        nest = Nest.of(charts[best], height, peaks[best])
+        nest = Nest.of(stretches[best], height, peaks[best])
         u = nest.draw(peaks[best].in_one_row(), np.zeros(WITNESSES, int), levels).u
-        points = np.vstack([charts[best].points(u), highest(charts[j], height, peaks[j].u)])
-        peaks[j] = peaks[j].joined(np.clip(charts[j].coordinates(points), *charts[j].reach))
-        found[j] = _integrate(height, charts[j], peaks[j])
+        points = np.vstack([stretches[best].points(u), highest(stretches[j], height, peaks[j].u)])
+        peaks[j] = peaks[j].joined(np.clip(stretches[j].coordinates(points), *stretches[j].reach))
+        found[j] = _integrate(height, stretches[j], peaks[j])
     error = _checked(space, found)
     marginals = tuple(
-        ScalarPosterior.from_lines(subspace(space, [j]), chart.lines[0], lines, "Posterior", error)
-        for j, (chart, lines) in enumerate(zip(charts, found, strict=True))
+        ScalarPosterior.from_panels(
+            subspace(space, [j]), stretch.axes[0], integral, "Posterior", error
+        )
+        for j, (stretch, integral) in enumerate(zip(stretches, found, strict=True))
     )
-    return JointPosterior.from_integrals(height, totals[best], charts[best], peaks[best], marginals)
+    return JointPosterior.from_integrals(
+        height, totals[best], stretches[best], peaks[best], marginals
+    )
 
 
-def _integrate(height: Height, chart: Chart, peaks: Peaks) -> Lines:
+def _integrate(height: LogDensity, stretch: Stretching, peaks: Peaks) -> Integrals:
     try:
-        lines = Nest.of(chart, height, peaks).lines(peaks.in_one_row())[0]
+        integral = Nest.of(stretch, height, peaks).integrals(peaks.in_one_row())[0]
     except TooRough:
-        raise _unresolved(chart.frame.space, "it has too many peaks, kinks or cliffs") from None
-    if lines.diverges[0]:
-        raise _improper(chart.frame.space, "Its integral diverges.")
-    return lines
+        raise _unresolved(stretch.frame.space, "it has too many peaks, kinks or cliffs") from None
+    if integral.diverges[0]:
+        raise _improper(stretch.frame.space, "Its integral diverges.")
+    return integral
 
 
-def _checked(space: Space, integrals: list[Lines]) -> float:
+def _checked(space: Space, integrals: list[Integrals]) -> float:
     """The relative error of integrals in different orders, which share no nodes."""
-    totals = np.concatenate([lines.log_totals for lines in integrals])
-    error = float(max(np.ptp(totals), *(lines.errors[0] for lines in integrals)))
+    totals = np.concatenate([one.log_totals for one in integrals])
+    error = float(max(np.ptp(totals), *(one.errors[0] for one in integrals)))
     if not error < WORST_ERROR:
         raise _unresolved(space, "its integral does not settle")
     return error
 
 
-def _require_falling(height: Height, landscape: Landscape) -> None:
+def _require_falling(height: LogDensity, landscape: Landscape) -> None:
     """Refuse a posterior that levels off along an axis, however far below its peak."""
-    chart, space = landscape.chart(), landscape.space
-    peaks = landscape.peaks(chart, height)
+    stretch, space = landscape.stretch(), landscape.space
+    peaks = landscape.peaks(stretch, height)
     runaway = (abs(np.arcsinh(landscape.summits[0])) > RUNAWAY) & ~np.isfinite(
         space.upper - space.lower
     )
     if runaway.any():
         raise _improper(space, f"Its mass runs off as {space.names[runaway.argmax()]} grows.")
     # Not through the peak itself: a single line may diverge where the whole does not.
-    through = np.clip(peaks.u[0] + peaks.root[0] @ np.full(space.dimension, 0.37), *chart.reach)
-    for j, line in enumerate(chart.lines):
+    through = np.clip(peaks.u[0] + peaks.root[0] @ np.full(space.dimension, 0.37), *stretch.reach)
+    for j, line in enumerate(stretch.axes):
 
         def along(theta: Floats, j: int = j) -> Floats:
-            box = np.repeat(chart.frame.to_box(chart.points(through[None]))[0], len(theta), axis=0)
+            box = np.repeat(
+                stretch.frame.to_box(stretch.points(through[None]))[0], len(theta), axis=0
+            )
             box[:, j] = theta[:, 0]
-            points, log_shares = chart.frame.to_space(box)
+            points, log_shares = stretch.frame.to_space(box)
             return height(points) + log_shares.sum(axis=1)
 
         read = Reader(line, Nest(along, 0.0, limit=MOST_POINTS / 4).read)
         try:
             curve = trace(read, space.names[j], probes=1, tolerance=1e-6)
-            section = ScalarPrior.from_curve(subspace(chart.frame.box, [j]), curve, "")
+            section = ScalarPrior.from_curve(subspace(stretch.frame.box, [j]), curve, "")
         except (ValueError, TooRough):
             continue
         if section.proper is False:

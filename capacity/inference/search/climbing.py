@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from capacity.inference.chart import Height
+from capacity.inference.stretching import LogDensity
 from channels.arrays import Bools, Floats
 
 # Differences are taken this many standard deviations apart.
@@ -50,7 +50,7 @@ class Peaks(NamedTuple):
         return self.heights + np.linalg.slogdet(self.root).logabsdet
 
 
-def climb(height: Height, u: Floats, root: Floats, steps: int) -> Peaks:
+def climb(height: LogDensity, u: Floats, root: Floats, steps: int) -> Peaks:
     """Newton's method from each point at once, in its last k coordinates; `root` ends triangular.
 
     The differences span the peak's own width, so they work at kinks, at cliffs and under noise.
@@ -130,7 +130,7 @@ def distinct(peaks: Peaks, depth: float) -> Bools:
     return ~repeated & (masses >= masses.max(axis=1, keepdims=True) - depth)
 
 
-def starts(height: Height, probes: Floats) -> Floats:
+def starts(height: LogDensity, probes: Floats) -> Floats:
     """The best of the probes that stand higher than their neighbours."""
     values, d = _known(height(probes)), probes.shape[1]
     # Ranks put the probes on an even footing, however their coordinates are stretched.

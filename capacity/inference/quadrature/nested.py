@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from capacity.inference.chart import Chart, Height
-from capacity.inference.lines import FINE, Accuracy, Lines, edges_around, integrate
-from capacity.inference.peaks import Peaks, climb, distinct
+from capacity.inference.quadrature.panels import FINE, Accuracy, Integrals, edges_around, integrate
+from capacity.inference.search.climbing import Peaks, climb, distinct
+from capacity.inference.stretching import LogDensity, Stretching
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import DEGREE, NODES
 from channels.arrays import Floats, Ints
@@ -49,16 +49,16 @@ class Draws(NamedTuple):
 class Nest:
     """One run of nested integrals of exp(`height`), whose highest value is about `top`."""
 
-    height: Height
+    height: LogDensity
     top: float
     mirrored: tuple[bool, ...] = ()
     limit: float = MAX_EVALUATIONS
     evaluations: int = 0
 
     @classmethod
-    def of(cls, chart: Chart, height: Height, peaks: Peaks) -> Self:
-        """For a log density of θ, whose peaks in the chart are known."""
-        return cls(chart.pull(height), peaks.heights.max(), chart.mirrored)
+    def of(cls, stretch: Stretching, height: LogDensity, peaks: Peaks) -> Self:
+        """For a log density of θ, whose peaks in the stretch are known."""
+        return cls(stretch.pull(height), peaks.heights.max(), stretch.mirrored)
 
     def read(self, u: Floats) -> Floats:
         self.evaluations += len(u)
@@ -66,7 +66,7 @@ class Nest:
             raise TooRough
         return self.height(u)
 
-    def lines(self, guesses: Peaks) -> tuple[Lines, Peaks]:
+    def integrals(self, guesses: Peaks) -> tuple[Integrals, Peaks]:
         """For each row of guesses (n, m), the integral over its free coordinates, and its peaks."""
         (n, m, d), k = guesses.u.shape, guesses.root.shape[-1]
         peaks = guesses
@@ -82,7 +82,9 @@ class Nest:
                 logs = self.read(np.column_stack([peaks.u[owners, 0, :-1], u.ravel()]))
                 return logs.reshape(u.shape), np.zeros(u.shape)
             parts = np.array_split(np.arange(u.size), -(-u.size * m // BATCH))
-            inner = [self.lines(given(peaks.pick(owners[p]), u.ravel()[p]))[0][1:3] for p in parts]
+            inner = [
+                self.integrals(given(peaks.pick(owners[p]), u.ravel()[p]))[0][1:3] for p in parts
+            ]
             logs, errors = np.hstack(inner).reshape(2, *u.shape)
             return logs, errors
 
@@ -100,9 +102,9 @@ class Nest:
                 result.u[own], result.widths[own] = self.draw(batch, rows[own] - start, levels[own])
             return result
         self.evaluations = 0
-        lines, peaks = self.lines(guesses)
-        panel, x = _quantiles(lines, rows, levels[:, 0])
-        u = pieces.place(lines.panels.ends[panel], x[:, None])
+        integrals, peaks = self.integrals(guesses)
+        panel, x = _quantiles(integrals, rows, levels[:, 0])
+        u = pieces.place(integrals.panels.ends[panel], x[:, None])
         widths = peaks.root[:, :, 0, 0].min(axis=1)[rows, None]
         if levels.shape[1] == 1:
             return Draws(u, widths)
@@ -111,7 +113,7 @@ class Nest:
         first = np.clip(np.searchsorted(NODES, x) - NEIGHBOURS // 2, 0, DEGREE + 1 - NEIGHBOURS)
         nodes = first[:, None] + np.arange(NEIGHBOURS)
         keys, index = np.unique(panel[:, None] * len(NODES) + nodes, return_inverse=True)
-        owners, places = lines.panels.rows, pieces.place(lines.panels.ends, NODES).ravel()
+        owners, places = integrals.panels.rows, pieces.place(integrals.panels.ends, NODES).ravel()
         inner = given(peaks.pick(owners[keys // len(NODES)]), places[keys])
         found = self.draw(inner, index.ravel(), np.repeat(levels[:, 1:], NEIGHBOURS, axis=0))
         near, spreads = (field.reshape(len(u), NEIGHBOURS, -1) for field in found)
@@ -134,11 +136,11 @@ def given(peaks: Peaks, values: Floats) -> Peaks:
     return Peaks(u, peaks.root[..., 1:, 1:], peaks.heights)
 
 
-def _quantiles(lines: Lines, rows: Ints, levels: Floats) -> tuple[Ints, Floats]:
+def _quantiles(integrals: Integrals, rows: Ints, levels: Floats) -> tuple[Ints, Floats]:
     """The panel of each quantile and its place there, from −1 to 1; NaN in a row with no mass."""
-    cells, panels = lines.cells(), lines.panels
+    cells, panels = integrals.cells(), integrals.panels
     below = np.append(0, np.cumsum(cells))
-    bounds = np.searchsorted(panels.rows, np.arange(len(lines.errors) + 1)) * cells.shape[1]
+    bounds = np.searchsorted(panels.rows, np.arange(len(integrals.errors) + 1)) * cells.shape[1]
     first, last = bounds[rows], bounds[rows + 1]
     targets = below[first] + levels * (below[last] - below[first])
     index = np.clip(np.searchsorted(below, targets, side="right") - 1, first, last - 1)

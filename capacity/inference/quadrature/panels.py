@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from capacity.inference.peaks import Peaks
+from capacity.inference.search.climbing import Peaks
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import DEGREE, NODES, TO_CHEBYSHEV
 from channels.arrays import Bools, Floats, Ints
@@ -82,7 +82,7 @@ class Panels(NamedTuple):
         return top + np.log(np.bincount(self.rows, np.exp(logs - top[self.rows]), n))
 
 
-class Lines(NamedTuple):
+class Integrals(NamedTuple):
     """Panels in order of row and place; each row's log integral, and its relative error."""
 
     panels: Panels
@@ -121,7 +121,7 @@ def edges_around(peaks: Peaks, chosen: Bools, mirrored: bool) -> Floats:
     return np.hstack([edges, images]).reshape(len(edges), -1)
 
 
-def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Lines:
+def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Integrals:
     """∫ exp(read) over the whole line for each row, starting from panels between its `edges`."""
     n, edges = len(edges), np.sort(edges, axis=1)
     rows, index = np.nonzero(np.diff(edges) > 0)
@@ -160,7 +160,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Lines:
     doubts = np.where(lost, np.maximum(doubts, last), doubts)
     errors = np.nan_to_num(np.exp(panels.totals(doubts, n) - totals))
     unknown = (totals == -np.inf) & (np.bincount(panels.rows, lost, n) > 0)
-    return Lines(panels, np.where(diverges | unknown, np.nan, totals), errors, diverges)
+    return Integrals(panels, np.where(diverges | unknown, np.nan, totals), errors, diverges)
 
 
 def _fine(logs: Floats, roughness: Floats) -> Floats:

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from capacity.inference.chart import Chart
-from capacity.inference.limits import position, probabilities
-from capacity.inference.lines import ROUGH, Lines
-from capacity.inference.search import highest
+from capacity.inference.arguments import position, probabilities
+from capacity.inference.quadrature.panels import ROUGH, Integrals
+from capacity.inference.search.landscape import highest
+from capacity.inference.stretching import Stretching
 from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.curve import LogCurve
@@ -32,11 +32,13 @@ class ScalarPosterior(ScalarPrior):
     """A posterior density, which serves as the prior for further data too."""
 
     @classmethod
-    def from_lines(cls, space: Space, axis: Axis, lines: Lines, title: str, error: float) -> Self:
+    def from_panels(
+        cls, space: Space, axis: Axis, integrals: Integrals, title: str, error: float
+    ) -> Self:
         """The density whose log, in the axis's coordinate, one row of panels interpolates."""
-        known = np.flatnonzero(~np.isnan(lines.panels.logs).any(axis=1))
-        panels = lines.panels.pick(np.arange(known[0], known[-1] + 1))
-        logs = panels.logs - lines.log_totals
+        known = np.flatnonzero(~np.isnan(integrals.panels.logs).any(axis=1))
+        panels = integrals.panels.pick(np.arange(known[0], known[-1] + 1))
+        logs = panels.logs - integrals.log_totals
         # Panels stay rough only where they hold no mass, and there a chord will do.
         chords = pieces.place(logs[:, [0, -1]], NODES)
         logs = np.where(panels.roughness[:, None] < ROUGH, logs, chords)
@@ -59,11 +61,13 @@ class ScalarPosterior(ScalarPrior):
         if (singular := self.logpdf(ends) == np.inf).any():
             return float(ends[singular][0])
         u = pieces.place(pieces.between(self._mass("mode").within.edges), NODES).ravel()
-        chart = Chart.of(self.space, 0, np.array([axis.pivot]), [getattr(axis, "scale", 1.0)])
+        stretch = Stretching.of(
+            self.space, 0, np.array([axis.pivot]), [getattr(axis, "scale", 1.0)]
+        )
         with np.errstate(all="ignore"):
-            u = np.clip(u, *chart.reach)
+            u = np.clip(u, *stretch.reach)
             start = u[[self.curve(u).argmax()], None]
-        return float(highest(chart, self.log_density, start)[0])
+        return float(highest(stretch, self.log_density, start)[0])
 
     @np.errstate(all="ignore")
     def mean(self) -> float:

@@ -14,7 +14,7 @@ from channels.arrays import Floats
 from channels.space import Space
 
 # A log density or a log likelihood, from points (n, d) to values (n,).
-Height = Callable[[Floats], Floats]
+LogDensity = Callable[[Floats], Floats]
 
 # Nearer to an end than this share of it, θ keeps six digits of its distance, or fewer.
 ROUNDED = 1e-10
@@ -24,7 +24,7 @@ FARTHEST = 600.0
 BASELINE = 2.0
 
 
-def attempt(height: Height, points: Floats) -> Floats:
+def attempt(height: LogDensity, points: Floats) -> Floats:
     """The values, with NaN where the model refuses: at 1e-200, say, which may not matter."""
     try:
         return height(points)
@@ -55,11 +55,11 @@ class ScaledAxis(Axis):
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class Stretching:
     """One stretched coordinate for each of the frame's."""
 
     frame: Frame
-    lines: list[ScaledAxis]
+    axes: list[ScaledAxis]
 
     @classmethod
     def of(
@@ -69,18 +69,18 @@ class Chart:
         pivot: Floats | None = None,
         scales: Sequence[float] | Floats | None = None,
     ) -> Self:
-        """The chart about a point, whose first coordinate depends on parameter `first` alone."""
+        """The stretch about a point, whose first coordinate depends on parameter `first` alone."""
         d = space.dimension
         frame = Frame(space, np.roll(np.arange(d), -first).tolist())
         centre = [None] * d if pivot is None else frame.to_box(pivot[None])[0][0]
         lengths = np.ones(d) if scales is None else np.asarray(scales)[frame.order]
-        lines = []
+        axes = []
         for low, high, at, length in zip(
             frame.box.lower, frame.box.upper, centre, lengths, strict=True
         ):
             plain = Axis.of(low, high, at)
-            lines.append(ScaledAxis(plain.lower, plain.upper, plain.pivot, float(length)))
-        return cls(frame, lines)
+            axes.append(ScaledAxis(plain.lower, plain.upper, plain.pivot, float(length)))
+        return cls(frame, axes)
 
     @cached_property
     def reach(self) -> Floats:
@@ -89,35 +89,35 @@ class Chart:
         # On a simplex the last probability is the product of all the distances from 1.
         share = (ROUNDED / 100) ** (1 / space.dimension) if space.simplex else ROUNDED
         far = FARTHEST / space.dimension
-        for line in self.lines:
-            ends = np.array([line.lower, line.upper])
-            gaps = np.minimum(share * abs(ends), abs(ends - line.pivot) / 1000)
+        for axis in self.axes:
+            ends = np.array([axis.lower, axis.upper])
+            gaps = np.minimum(share * abs(ends), abs(ends - axis.pivot) / 1000)
             with np.errstate(all="ignore"):
-                inner = line.stretch(ends + [1, -1] * gaps)
+                inner = axis.stretch(ends + [1, -1] * gaps)
             usable = np.where(np.isfinite(ends), inner, [-far, far])
-            columns.append(np.clip(np.clip(usable, *line.reach()), -far, far))
+            columns.append(np.clip(np.clip(usable, *axis.reach()), -far, far))
         return np.column_stack(columns)
 
     @property
     def mirrored(self) -> tuple[bool, ...]:
-        """The coordinates in which a law much wider than the chart has a peak on either side."""
-        return tuple(line.is_line for line in self.lines)
+        """The coordinates in which a law much wider than the stretch has a peak on either side."""
+        return tuple(axis.is_line for axis in self.axes)
 
     def points(self, u: Floats) -> Floats:
-        return self.frame.to_space(from_stretched(self.lines, u)[0])[0]
+        return self.frame.to_space(from_stretched(self.axes, u)[0])[0]
 
     def coordinates(self, points: Floats) -> Floats:
-        return to_stretched(self.lines, self.frame.to_box(points)[0])
+        return to_stretched(self.axes, self.frame.to_box(points)[0])
 
-    def pull(self, height: Height, volume: bool = True) -> Height:
+    def pull(self, height: LogDensity, volume: bool = True) -> LogDensity:
         """A function of θ as one of u; with `volume`, a log density of θ as that of u.
 
         Columns before the coordinates are passed on. NaN stands for a value that is not known.
         """
-        d = len(self.lines)
+        d = len(self.axes)
 
         def inside(u: Floats) -> Floats:
-            box, log_slope = from_stretched(self.lines, u[:, -d:])
+            box, log_slope = from_stretched(self.axes, u[:, -d:])
             points, log_shares = self.frame.to_space(box)
             values = height(np.hstack([u[:, :-d], points]))
             values = np.where(values < np.inf, values, np.nan)

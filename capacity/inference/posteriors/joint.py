@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from capacity.inference.chart import Chart, Height
-from capacity.inference.limits import position
-from capacity.inference.nested import Nest
-from capacity.inference.peaks import Peaks
-from capacity.inference.scalar import ScalarPosterior
-from capacity.inference.search import highest
+from capacity.inference.arguments import position
+from capacity.inference.posteriors.scalar import ScalarPosterior
+from capacity.inference.quadrature.nested import Nest
+from capacity.inference.search.climbing import Peaks
+from capacity.inference.search.landscape import highest
+from capacity.inference.stretching import LogDensity, Stretching
 from capacity.priors.coordinates import from_stretched
 from capacity.priors.joint.coupled import Block, Integral
 from capacity.priors.joint.factors import Product
@@ -28,29 +28,29 @@ CONTOURS, GRID = (0.95, 0.68), 161
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JointPosterior(JointPrior):
-    """A posterior density with its `marginals`. `peaks` are in the `chart`'s coordinates."""
+    """A posterior density with its `marginals`. `peaks` are in the `stretch`'s coordinates."""
 
-    chart: Chart
+    stretch: Stretching
     peaks: Peaks
     marginals: tuple[ScalarPosterior, ...]
 
     @classmethod
     def from_integrals(
         cls,
-        height: Height,
+        height: LogDensity,
         log_total: float,
-        chart: Chart,
+        stretch: Stretching,
         peaks: Peaks,
         marginals: tuple[ScalarPosterior, ...],
     ) -> Self:
-        frame, d = chart.frame, len(marginals)
+        frame, d = stretch.frame, len(marginals)
         block = Block(frame.box, height, Integral(True, log_total, marginals[0].error))
         parts = Product(frame, [list(range(d))], [block])
         steps = DIFFERENCE / np.linalg.norm(np.linalg.inv(peaks.root), axis=1).max(axis=0)
-        gradient = partial(_differentiate, height, chart, steps)
+        gradient = partial(_differentiate, height, stretch, steps)
         return cls(
             frame.space, "Posterior", (), parts, height, gradient, log_total, None,
-            chart, peaks, marginals,
+            stretch, peaks, marginals,
         )  # fmt: skip
 
     def marginal(self, name: str) -> ScalarPosterior:
@@ -59,7 +59,7 @@ class JointPosterior(JointPrior):
 
     def mode(self) -> Floats:
         """The point of greatest joint density."""
-        return highest(self.chart, self.function, self.peaks.u)
+        return highest(self.stretch, self.function, self.peaks.u)
 
     def mean(self) -> Floats:
         """Each parameter's mean. It is refused if one of them has none."""
@@ -73,12 +73,12 @@ class JointPosterior(JointPrior):
     def sample(self, n: int, seed: Any = 0) -> Floats:
         """n independent draws, (n, d), by inverting each conditional CDF in turn."""
         n, random, draws = count("n", n), np.random.default_rng(seed), []
-        nest = Nest.of(self.chart, self.function, self.peaks)
+        nest = Nest.of(self.stretch, self.function, self.peaks)
         while n:
             levels = random.random((min(n, DRAWS), self.space.dimension))
             u = nest.draw(self.peaks.in_one_row(), np.zeros(len(levels), int), levels).u
             # The last sliver before a cliff may hold no mass, and is drawn from again.
-            draws.append(self.chart.points(u[np.isfinite(u).all(axis=1)]))
+            draws.append(self.stretch.points(u[np.isfinite(u).all(axis=1)]))
             n -= len(draws[-1])
         return np.vstack(draws)
 
@@ -127,14 +127,14 @@ class JointPosterior(JointPrior):
 
 
 def _differentiate(
-    height: Height, chart: Chart, steps: Floats, points: Floats
+    height: LogDensity, stretch: Stretching, steps: Floats, points: Floats
 ) -> tuple[Floats, Floats]:
     """The log density and its gradient, by differences on the scale of the posterior's peak."""
-    frame, (n, d) = chart.frame, points.shape
+    frame, (n, d) = stretch.frame, points.shape
     moves = np.vstack([np.diag(steps), -np.diag(steps)])
-    box = from_stretched(chart.lines, (chart.coordinates(points)[:, None] + moves).reshape(-1, d))[
-        0
-    ]
+    box = from_stretched(
+        stretch.axes, (stretch.coordinates(points)[:, None] + moves).reshape(-1, d)
+    )[0]
     around, log_shares = frame.to_space(box)
     values = height(np.vstack([points, around]))
     rises = np.diff((values[n:] + log_shares.sum(axis=1)).reshape(n, 2, d), axis=1)[:, 0]

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from capacity.inference.arguments import position, probabilities
 from capacity.inference.likelihood import Likelihood
-from capacity.inference.limits import position, probabilities
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import merged
 

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from capacity.inference.chart import Height
-from capacity.priors import Prior
+from capacity.priors.line.reader import LogDensity
+from capacity.priors.prior import Prior
 from channels.arrays import Floats, frozen
 from channels.calculus.probes import probes
 from channels.space import Space
 
 
-class Belief(NamedTuple):
+class PriorDensity(NamedTuple):
     """`log_density` on `space`, the part of the model's range where the prior lives."""
 
     space: Space
-    log_density: Height
+    log_density: LogDensity
     proper: bool
 
     @classmethod

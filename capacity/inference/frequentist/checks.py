@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capacity.finite import one_blas_thread
-from capacity.inference.belief import Belief
-from capacity.inference.experiments import Experiments, Statistic, experiments
-from capacity.inference.limits import probabilities
-from capacity.inference.repeated import Posteriors
+from capacity.inference.arguments import probabilities
+from capacity.inference.frequentist.experiments import Experiments, Statistic, experiments
+from capacity.inference.frequentist.posterior_batch import PosteriorBatch
 from capacity.information.fisher import fisher_information
 from capacity.priors.checks import require_continuous, require_one_parameter, require_regular
+from capacity.priors.prior_density import PriorDensity
 from capacity.results.estimate import with_errors
 from channels.arrays import Floats, Ints, count, repeats
 from channels.model import Model
@@ -24,7 +24,7 @@ from channels.model import Model
 SAMPLES, FEWER, MOST_SAMPLES = 10_000, 2000, 10**6
 # The tolerance of each posterior: where data sets are exact, and where sampling error dominates.
 EXACT, SAMPLED = 1e-9, 1e-3
-# Posteriors held at once, which bounds the memory.
+# PosteriorBatch held at once, which bounds the memory.
 BATCH = 2048
 # An interval includes its ends, so a probability this close to the level counts as on it.
 TIE = 1e-10
@@ -53,18 +53,18 @@ def coverage(
     array([0.9576, 0.946 ])
     """
     low, high = probabilities(level, side)
-    belief, k, samples = _arguments("coverage", model, prior, k, samples)
+    density, k, samples = _arguments("coverage", model, prior, k, samples)
 
     def covers(below: Floats) -> Floats:
         return np.where((below >= low - TIE) & (below <= high + TIE), 1.0, 0.0)
 
     def at(value: float) -> tuple[float, float]:
-        if not belief.space.lower[0] < value < belief.space.upper[0]:
-            return float(high == 1 if value >= belief.space.upper[0] else low == 0), 0.0
+        if not density.space.lower[0] < value < density.space.upper[0]:
+            return float(high == 1 if value >= density.space.upper[0] else low == 0), 0.0
         data = experiments(model, value, k, samples, seed)
         if isinstance(data, Statistic):
-            return _covered(belief, value, data, [low, high], covers), 0.0
-        family = _posteriors(belief, value, data)
+            return _covered(density, value, data, [low, high], covers), 0.0
+        family = _posteriors(density, value, data)
         return _expect(data, lambda rows: covers(family.below(data.log_likelihood, rows)))
 
     return _over(model, theta, at)
@@ -78,7 +78,7 @@ def distance_to_normal(
     θ̂ maximizes the likelihood over the range. By the Bernstein-von Mises theorem this expected
     total variation falls to zero, as 1/√k. `samples` and `standard_error` are as for `coverage`.
     """
-    belief, k, samples = _arguments("distance_to_normal", model, prior, k, samples)
+    density, k, samples = _arguments("distance_to_normal", model, prior, k, samples)
     require_regular(model, "distance_to_normal")
 
     def at(value: float) -> tuple[float, float]:
@@ -89,7 +89,7 @@ def distance_to_normal(
             )
         found: Any = experiments(model, value, k, samples, seed)
         data = found if isinstance(found, Experiments) else found.rule()
-        family, sd = _posteriors(belief, value, data), 1 / math.sqrt(k * information)
+        family, sd = _posteriors(density, value, data), 1 / math.sqrt(k * information)
         return _expect(data, lambda rows: family.distances(data.log_likelihood, rows, sd))
 
     return _over(model, theta, at)
@@ -97,12 +97,12 @@ def distance_to_normal(
 
 def _arguments(
     call: str, model: Model, prior: Any, k: Any, samples: Any
-) -> tuple[Belief, int, int]:
+) -> tuple[PriorDensity, int, int]:
     require_continuous(model)
     require_one_parameter(model, call)
     if not 2 <= count("samples", samples) <= MOST_SAMPLES:
         raise ValueError(f"samples must be from 2 to {MOST_SAMPLES:.0e}, but is {samples!r}.")
-    return Belief.of(prior, model.space), repeats(k), int(samples)
+    return PriorDensity.of(prior, model.space), repeats(k), int(samples)
 
 
 def _over(model: Model, theta: ArrayLike, at: Callable[[float], tuple[float, float]]) -> Any:
@@ -112,9 +112,9 @@ def _over(model: Model, theta: ArrayLike, at: Callable[[float], tuple[float, flo
     return with_errors(np.clip(values, 0, 1).reshape(shape), errors.reshape(shape))
 
 
-def _posteriors(belief: Belief, theta: float, data: Experiments) -> Posteriors:
+def _posteriors(density: PriorDensity, theta: float, data: Experiments) -> PosteriorBatch:
     row, tolerance = int(data.weights.argmax()), SAMPLED if data.sampled else EXACT
-    return Posteriors.about(belief, theta, data.log_likelihood, row, tolerance)
+    return PosteriorBatch.about(density, theta, data.log_likelihood, row, tolerance)
 
 
 def _expect(data: Experiments, function: Callable[[Ints], Floats]) -> tuple[float, float]:
@@ -129,7 +129,7 @@ def _expect(data: Experiments, function: Callable[[Ints], Floats]) -> tuple[floa
 
 
 def _covered(
-    belief: Belief,
+    density: PriorDensity,
     theta: float,
     statistic: Statistic,
     levels: list[float],
@@ -139,7 +139,7 @@ def _covered(
     from scipy.optimize.elementwise import find_root
 
     places = statistic.places
-    family = Posteriors.about(belief, theta, statistic.at(places), len(places) // 2, EXACT)
+    family = PosteriorBatch.about(density, theta, statistic.at(places), len(places) // 2, EXACT)
 
     def below(at: Floats) -> Floats:
         return family.below(statistic.at(at.ravel()), np.arange(at.size)).reshape(at.shape)

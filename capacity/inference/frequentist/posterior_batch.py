@@ -7,12 +7,12 @@ import numpy as np
 import scipy
 from numpy.polynomial import chebyshev
 
-from capacity.inference.belief import Belief
-from capacity.inference.chart import Chart, Height, attempt
-from capacity.inference.experiments import LogLikelihood
-from capacity.inference.lines import FINE, ROUGH, Accuracy, Lines, integrate
+from capacity.inference.frequentist.experiments import LogLikelihood
+from capacity.inference.quadrature.panels import FINE, ROUGH, Accuracy, Integrals, integrate
+from capacity.inference.stretching import LogDensity, Stretching, attempt
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
+from capacity.priors.prior_density import PriorDensity
 from channels.arrays import Floats, Ints, totals
 
 # Distances in u at which the likelihood is tried, to find where it has fallen by FALL.
@@ -25,53 +25,53 @@ ZOOMS, ZOOM = 6, np.linspace(-1, 1, 33)
 
 
 @dataclass(frozen=True, eq=False)
-class Posteriors:
-    """The chart's origin is θ, or the range's middle where θ is on an end."""
+class PosteriorBatch:
+    """The stretch's origin is θ, or the range's middle where θ is on an end."""
 
-    belief: Belief
-    chart: Chart
+    density: PriorDensity
+    stretch: Stretching
     edges: Floats
     tolerance: float
 
     @classmethod
     def about(
-        cls, belief: Belief, theta: float, typical: LogLikelihood, row: int, tolerance: float
+        cls, density: PriorDensity, theta: float, typical: LogLikelihood, row: int, tolerance: float
     ) -> Self:
         """Panels that suit the data set `row`, and so the others."""
 
-        def width(chart: Chart) -> float:
-            steps = np.clip(np.append(-STEPS, STEPS)[:, None], *chart.reach)
-            points = chart.points(np.vstack([[0.0], steps]))
+        def width(stretch: Stretching) -> float:
+            steps = np.clip(np.append(-STEPS, STEPS)[:, None], *stretch.reach)
+            points = stretch.points(np.vstack([[0.0], steps]))
             logs = attempt(lambda at: typical(np.full(len(at), row), at), points)
             fallen = ~(abs(logs[1:] - logs[0]) < FALL).reshape(2, -1)
             # On one side there may be a cliff, or no fall at all.
             reached = np.where(fallen.any(axis=1), STEPS[fallen.argmax(axis=1)], np.nan)
             return float(np.nan_to_num(np.fmax(*reached), nan=1.0))
 
-        chart = Chart.of(belief.space, 0, np.array([theta]))
-        if chart.lines[0].is_line:
-            chart = Chart.of(belief.space, 0, np.array([theta]), [np.sinh(width(chart))])
-        line, first = chart.lines[0], min(width(chart), BROAD / 2)
+        stretch = Stretching.of(density.space, 0, np.array([theta]))
+        if stretch.axes[0].is_line:
+            stretch = Stretching.of(density.space, 0, np.array([theta]), [np.sinh(width(stretch))])
+        line, first = stretch.axes[0], min(width(stretch), BROAD / 2)
         steps = first * GROWTH ** np.arange(np.log(BROAD / first) / np.log(GROWTH))
         even = line.even(4) if line.is_bounded else [-BROAD, BROAD]
-        return cls(belief, chart, np.unique([0, *steps, *-steps, *even]), tolerance)
+        return cls(density, stretch, np.unique([0, *steps, *-steps, *even]), tolerance)
 
     def below(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
-        """Each posterior's probability below the chart's origin."""
+        """Each posterior's probability below the stretch's origin."""
         panels, log_totals, *_ = self._posteriors(log_likelihood, rows)
         shares = np.exp(panels.log_masses - log_totals[panels.rows])
         return totals(panels.rows, shares * (panels.ends[:, 1] <= 0), len(rows))
 
     def distances(self, log_likelihood: LogLikelihood, rows: Ints, sd: float) -> Floats:
         """Each posterior's total variation from the normal law about the likelihood's maximum."""
-        lines, line = self._posteriors(log_likelihood, rows), self.chart.lines[0]
-        panels, centres = lines.panels, self._maxima(log_likelihood, rows)
+        integrals, line = self._posteriors(log_likelihood, rows), self.stretch.axes[0]
+        panels, centres = integrals.panels, self._maxima(log_likelihood, rows)
         u = pieces.place(panels.ends, FINE)
         scores = (line.theta(u) - centres[panels.rows, None]) / sd
-        excess = lines.cells() - np.nan_to_num(np.diff(scipy.special.ndtr(scores)))
+        excess = integrals.cells() - np.nan_to_num(np.diff(scipy.special.ndtr(scores)))
         normal = np.exp(line.log_slope(u) - scores**2 / 2) / (sd * np.sqrt(2 * np.pi))
         gaps = np.nan_to_num(
-            np.exp(panels.fine_logs() - lines.log_totals[panels.rows, None]) - normal
+            np.exp(panels.fine_logs() - integrals.log_totals[panels.rows, None]) - normal
         )
         # Where the densities cross within a cell, its smaller triangle cancelled part of the other.
         left, right = abs(gaps[:, :-1]), abs(gaps[:, 1:])
@@ -81,8 +81,10 @@ class Posteriors:
 
     def _maxima(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
         """The θ of greatest likelihood for each data set, from the panels' interpolants."""
-        lines = self._lines(log_likelihood, rows, lambda points: np.zeros(len(points)), False)
-        panels, fine = lines.panels, np.nan_to_num(lines.panels.fine_logs(), nan=-np.inf)
+        integrals = self._integrals(
+            log_likelihood, rows, lambda points: np.zeros(len(points)), False
+        )
+        panels, fine = integrals.panels, np.nan_to_num(integrals.panels.fine_logs(), nan=-np.inf)
         order = np.lexsort((-fine.max(axis=1), panels.rows))
         # The maximum may lie just over the best panel's edge, so the runner-up is searched too.
         firsts = np.searchsorted(panels.rows[order], np.arange(len(rows)))
@@ -96,35 +98,35 @@ class Posteriors:
             x[smooth] = near[np.arange(len(near)), values.argmax(axis=1)]
         heights[smooth] += values.max(axis=1)
         u = pieces.place(best.ends, x[:, None]).reshape(2, -1)
-        return self.chart.lines[0].theta(
+        return self.stretch.axes[0].theta(
             np.where(np.diff(heights.reshape(2, -1).T)[:, 0] > 0, u[1], u[0])
         )
 
-    def _posteriors(self, log_likelihood: LogLikelihood, rows: Ints) -> Lines:
-        lines = self._lines(log_likelihood, rows, self.belief.log_density, True)
-        if not (np.isfinite(lines.log_totals) & (lines.errors < WORST_ERROR)).all():
+    def _posteriors(self, log_likelihood: LogLikelihood, rows: Ints) -> Integrals:
+        integrals = self._integrals(log_likelihood, rows, self.density.log_density, True)
+        if not (np.isfinite(integrals.log_totals) & (integrals.errors < WORST_ERROR)).all():
             raise ValueError(
                 "Some of the data sets that can occur have a posterior that is improper, or that "
-                f"cannot be normalized, on {self.belief.space}. Raise k, bound the range, or use "
+                f"cannot be normalized, on {self.density.space}. Raise k, bound the range, or use "
                 "a proper prior that allows every such data set."
             )
-        return lines
+        return integrals
 
-    def _lines(
-        self, log_likelihood: LogLikelihood, rows: Ints, prior: Height, volume: bool
-    ) -> Lines:
+    def _integrals(
+        self, log_likelihood: LogLikelihood, rows: Ints, prior: LogDensity, volume: bool
+    ) -> Integrals:
         def height(columns: Floats) -> Floats:
             theta, index = np.unique(columns[:, 1], return_inverse=True)
             logs = log_likelihood(rows[columns[:, 0].astype(np.int64)], columns[:, 1:])
             return logs + prior(theta[:, None])[index]
 
-        pulled = self.chart.pull(lambda columns: attempt(height, columns), volume)
+        pulled = self.stretch.pull(lambda columns: attempt(height, columns), volume)
 
         def read(own: Ints, u: Floats) -> tuple[Floats, Floats]:
             logs = pulled(np.column_stack([np.repeat(own, len(NODES)), u.ravel()]))
             return logs.reshape(u.shape), np.zeros(u.shape)
 
-        # A likelihood need not fall off, so it is searched within the chart's reach and no further.
-        edges = self.edges if volume else np.append(self.edges, self.chart.reach)
+        # A likelihood need not fall off, so it is searched as far as it can be computed.
+        edges = self.edges if volume else np.append(self.edges, self.stretch.reach)
         accuracy = Accuracy(self.tolerance, closed=not volume)
         return integrate(read, np.tile(edges, (len(rows), 1)), accuracy)

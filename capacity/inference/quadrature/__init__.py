@@ -1,0 +1,1 @@
+"""Integrals of a log density, outwards from its peaks."""

@@ -1,0 +1,1 @@
+"""Finding where a posterior has its mass."""
