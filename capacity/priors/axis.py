@@ -20,25 +20,32 @@ class Axis:
     """u(θ): the log of the distance to a finite end near it, and of |θ| towards an infinite one.
 
     A power law at either end is a straight line in u. At `pivot` u is zero, and has the relative
-    accuracy of θ − pivot.
+    accuracy of θ − pivot. On the whole line, u is straight within `scale` of the pivot.
     """
 
     lower: float
     upper: float
     pivot: float
+    scale: float = 1.0
 
     @classmethod
-    def of(cls, lower: float, upper: float, pivot: float | None = None) -> Self:
+    def of(cls, lower: float, upper: float, pivot: float | None = None, scale: float = 1.0) -> Self:
         lower, upper = float(lower), float(upper)
-        if pivot is not None and lower < pivot < upper:
-            return cls(lower, upper, float(pivot))
-        if lower < -1 and upper > 1:
-            return cls(lower, upper, 0.0)
-        if upper == math.inf:
-            return cls(lower, upper, lower + max(1.0, abs(lower)))
-        if lower == -math.inf:
-            return cls(lower, upper, upper - max(1.0, abs(upper)))
-        return cls(lower, upper, lower / 2 + upper / 2)
+        if pivot is None or not lower < pivot < upper:
+            if lower < -1 and upper > 1:
+                pivot = 0.0
+            elif upper == math.inf:
+                pivot = lower + max(1.0, abs(lower))
+            elif lower == -math.inf:
+                pivot = upper - max(1.0, abs(upper))
+            else:
+                pivot = lower / 2 + upper / 2
+        return cls(lower, upper, float(pivot), float(scale))
+
+    @property
+    def unit(self) -> float:
+        """dθ/du at the pivot."""
+        return math.exp(self.log_slope(np.zeros(1)).item())
 
     @property
     def is_line(self) -> bool:
@@ -52,8 +59,11 @@ class Axis:
         """u at θ, in θ's precision. An end is taken as the nearest point that has a finite u."""
         kind = theta.dtype.type
         offset = _difference(theta, self.pivot, kind)
-        if self.is_line:
+        if self.is_line and self.scale == 1:
             return xp.arcsinh(offset)
+        if self.is_line:
+            most = float(np.finfo(kind).max) * min(self.scale, 1) / 8
+            return xp.arcsinh(xp.clip(offset, -most, most) / self.scale)
         u, floor = 0, float(np.finfo(kind).tiny) ** 0.75
         for sign, end in ((1, self.lower), (-1, self.upper)):
             if math.isfinite(end):
@@ -70,7 +80,7 @@ class Axis:
         """θ at u, rounded as finely near each end as floating point allows."""
         with np.errstate(all="ignore"):
             if self.is_line:
-                return self.pivot + np.sinh(u)
+                return self.pivot + self.scale * np.sinh(u)
             below, above = self.pivot - self.lower, self.upper - self.pivot
             shrunk = np.exp(-abs(u))
             rising = -np.expm1(-abs(u)) / (shrunk / below + 1 / above)
@@ -83,7 +93,7 @@ class Axis:
     def log_slope(self, u: Floats) -> Floats:
         """log dθ/du."""
         if self.is_line:
-            return np.logaddexp(u, -u) - math.log(2)
+            return np.logaddexp(u, -u) + math.log(self.scale / 2)
         first, second = self._logs(u)
         return -np.logaddexp(-first, -second)
 
