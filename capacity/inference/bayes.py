@@ -1,6 +1,7 @@
 """Bayes' rule, by quadrature."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,23 @@ import scipy
 
 from capacity.finite import one_blas_thread
 from capacity.inference.likelihood import Likelihood
+from capacity.inference.log_posterior import LogPosterior
 from capacity.inference.posteriors.atomic import AtomicPosterior
 from capacity.inference.posteriors.joint import JointPosterior
 from capacity.inference.posteriors.scalar import ScalarPosterior
-from capacity.inference.quadrature.nested import TOLERANCES, Nest, TooRough
+from capacity.inference.propriety import followed, improper, require_falling, unresolved
+from capacity.inference.quadrature.nested import TOLERANCES, Nest
 from capacity.inference.quadrature.panels import Integrals
 from capacity.inference.search.climbing import Peaks
-from capacity.inference.search.landscape import Landscape, highest
-from capacity.inference.stretching import LogDensity, Stretching, attempt
+from capacity.inference.search.landscape import Landscape
+from capacity.inference.search.mode import highest
+from capacity.inference.search.ripples import TooRough
+from capacity.inference.stretching import Stretching
 from capacity.information.mutual import prior_for
 from capacity.priors.coordinates import subspace
-from capacity.priors.line.curve import trace
-from capacity.priors.line.reader import Reader
+from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior_density import PriorDensity
-from capacity.priors.scalar import ScalarPrior
 from capacity.results.atoms import AtomicPrior
-from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.model import Model, require_model
 from channels.space import Space
@@ -33,30 +35,12 @@ MAX_PARAMETERS = 3
 WORST_ERROR = 1e-3
 # A stand-in for the data may change the log likelihood by this, and by this share of its size.
 FAITHFUL, ROUNDING = 1e-6, 1e-14
-# A search that ends beyond e to this power has found no peak, only the end of the floats.
-RUNAWAY = 150
+# A rougher one still shows where the peaks are, if it has their height to within this share.
+LIKE = 0.01
 # Draws that show one order of integration where another found the mass.
 WITNESSES = 7
 # Interpolating a posterior everywhere is given up after this many points, or terms of its sum.
 MOST_POINTS, MOST_TERMS = 40_000, 2e8
-
-
-class Improper(ValueError):
-    """The likelihood times the prior has no finite integral."""
-
-
-@dataclass(frozen=True, eq=False)
-class LogPosterior:
-    """The log of the prior times the likelihood."""
-
-    prior: LogDensity
-    likelihood: Likelihood
-
-    def __call__(self, points: Floats) -> Floats:
-        logs = attempt(self.likelihood, points)
-        if (possible := logs > -np.inf).any():
-            logs[possible] += attempt(self.prior, points[possible])
-        return logs
 
 
 def posterior(model: Model, prior: Any, data: Any) -> Any:
@@ -87,19 +71,22 @@ def posterior(model: Model, prior: Any, data: Any) -> Any:
                 f"has {model.space.dimension}. Give prior.to_numpyro() or to_pymc() to a sampler."
             )
         density = PriorDensity.of(prior, model.space)
-        height, landscape = _explore(density, likelihood)
-        if model.space.dimension == 1:
-            return _scalar(height, landscape)
-        if not density.proper:
-            _require_falling(height, landscape)
-        return _joint(height, landscape)
+        try:
+            height, landscape = _explore(density, likelihood)
+            if model.space.dimension == 1:
+                return _scalar(height, landscape)
+            if not density.proper:
+                require_falling(height, landscape)
+            return _joint(height, landscape)
+        except TooRough:
+            raise unresolved(density.space, "it has too many peaks, kinks or cliffs") from None
 
 
 def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterior, Landscape]:
     """The log posterior, from the cheapest faithful stand-in for the data, and its peaks."""
     rules = likelihood.stand_ins(probes(density.space, 1)[0])
-    height = LogPosterior(density.log_density, rules[-1] if rules else likelihood)
-    landscape = Landscape.of(density.space, height, height.likelihood)
+    height = LogPosterior(density, rules[-1] if rules else likelihood)
+    landscape = Landscape.of(height)
     if not rules:
         return height, landscape
     stretch = landscape.stretch()
@@ -114,7 +101,13 @@ def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterio
         rounding = ROUNDING * abs(exact[0])
         if np.allclose(values - values[0], exact - exact[0], FAITHFUL, FAITHFUL + rounding):
             return replace(height, likelihood=rule), landscape
-    return replace(height, likelihood=likelihood), landscape
+    plain = Stretching.of(density.space)
+    points = np.vstack([points[:1], plain.points(np.column_stack([a.even(9) for a in plain.axes]))])
+    rough, exact = (values[1:] - values[0] for values in (rules[-1](points), likelihood(points)))
+    height = replace(height, likelihood=likelihood)
+    if np.median(np.nan_to_num(abs(rough / exact - 1))) > LIKE:
+        landscape = Landscape.of(height)
+    return height, landscape
 
 
 def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
@@ -122,20 +115,18 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
     if edges is not None and (edges != edges[0]).any():
         landscape = landscape.narrowed(height)
     space, stretch = landscape.space, landscape.stretch()
-    terms = height.likelihood.outcomes.size
-    nest = Nest(height, 0.0, limit=min(MOST_POINTS, MOST_TERMS / terms))
-    try:
-        curve = trace(Reader(stretch.axes[0], nest.read), space.names[0])
+    limit = min(MOST_POINTS, MOST_TERMS / height.likelihood.outcomes.size)
+    result = None
+    # A likelihood with many kinks or ripples is resolved only where it has mass.
+    with suppress(ValueError, TooRough):
+        curve = followed(stretch.axes[0], height, limit)
         result = ScalarPosterior.from_curve(space, curve, "Posterior")
-    except (ValueError, TooRough):
-        # A likelihood with many kinks is resolved only where it has mass.
-        result = None
     if result and result.proper is False:
-        raise _improper(space, " ".join(result.notes))
+        raise improper(space, " ".join(result.notes))
     integral = _integrate(height, stretch, landscape.peaks(stretch, height))
     reached = integral.panels.ends[[0, -1], [0, 1]]
     if result and result.proper is None and (abs(reached) > abs(stretch.reach[:, 0])).any():
-        raise _unresolved(space, "its tail is too close to diverging")
+        raise unresolved(space, "its tail is too close to diverging")
     # The two integrals share no nodes. The interpolant reaches further, and may find more mass.
     if result and result.proper and result.error < WORST_ERROR:
         shortfall = integral.log_totals[0] - result.log_normalizer
@@ -160,7 +151,8 @@ def _joint(height: LogDensity, landscape: Landscape) -> JointPosterior:
         nest = Nest.of(stretches[best], height, peaks[best])
         u = nest.draw(peaks[best].in_one_row(), np.zeros(WITNESSES, int), levels).u
         points = np.vstack([stretches[best].points(u), highest(stretches[j], height, peaks[j].u)])
-        peaks[j] = peaks[j].joined(np.clip(stretches[j].coordinates(points), *stretches[j].reach))
+        u = np.clip(stretches[j].coordinates(points), *stretches[j].reach)
+        peaks[j] = peaks[j].joined(peaks[j].massless_at(u))
         found[j] = _integrate(height, stretches[j], peaks[j])
     error = _checked(space, found)
     marginals = tuple(
@@ -175,12 +167,9 @@ def _joint(height: LogDensity, landscape: Landscape) -> JointPosterior:
 
 
 def _integrate(height: LogDensity, stretch: Stretching, peaks: Peaks) -> Integrals:
-    try:
-        integral = Nest.of(stretch, height, peaks).integrals(peaks.in_one_row())[0]
-    except TooRough:
-        raise _unresolved(stretch.frame.space, "it has too many peaks, kinks or cliffs") from None
+    integral = Nest.of(stretch, height, peaks).integrals(peaks.in_one_row())[0]
     if integral.diverges[0]:
-        raise _improper(stretch.frame.space, "Its integral diverges.")
+        raise improper(stretch.frame.space, "Its integral diverges.")
     return integral
 
 
@@ -189,50 +178,5 @@ def _checked(space: Space, integrals: list[Integrals]) -> float:
     totals = np.concatenate([one.log_totals for one in integrals])
     error = float(max(np.ptp(totals), *(one.errors[0] for one in integrals)))
     if not error < WORST_ERROR:
-        raise _unresolved(space, "its integral does not settle")
+        raise unresolved(space, "its integral does not settle")
     return error
-
-
-def _require_falling(height: LogDensity, landscape: Landscape) -> None:
-    """Refuse a posterior that levels off along an axis, however far below its peak."""
-    stretch, space = landscape.stretch(), landscape.space
-    peaks = landscape.peaks(stretch, height)
-    runaway = (abs(np.arcsinh(landscape.summits[0])) > RUNAWAY) & ~np.isfinite(
-        space.upper - space.lower
-    )
-    if runaway.any():
-        raise _improper(space, f"Its mass runs off as {space.names[runaway.argmax()]} grows.")
-    # Not through the peak itself: a single line may diverge where the whole does not.
-    through = np.clip(peaks.u[0] + peaks.root[0] @ np.full(space.dimension, 0.37), *stretch.reach)
-    for j, line in enumerate(stretch.axes):
-
-        def along(theta: Floats, j: int = j) -> Floats:
-            box = np.repeat(
-                stretch.frame.to_box(stretch.points(through[None]))[0], len(theta), axis=0
-            )
-            box[:, j] = theta[:, 0]
-            points, log_shares = stretch.frame.to_space(box)
-            return height(points) + log_shares.sum(axis=1)
-
-        read = Reader(line, Nest(along, 0.0, limit=MOST_POINTS / 4).read)
-        try:
-            curve = trace(read, space.names[j], probes=1, tolerance=1e-6)
-            section = ScalarPrior.from_curve(subspace(stretch.frame.box, [j]), curve, "")
-        except (ValueError, TooRough):
-            continue
-        if section.proper is False:
-            raise _improper(space, " ".join(section.notes))
-
-
-def _improper(space: Space, cause: str) -> Improper:
-    return Improper(
-        f"The posterior is improper on {space}. {cause} Give more data, bound the range, or use a "
-        "proper prior."
-    )
-
-
-def _unresolved(space: Space, cause: str) -> ValueError:
-    return ValueError(
-        f"The posterior on {space} cannot be normalized: {cause}. It may be improper, or the data "
-        "may leave a direction undetermined. Narrow the ranges, or reparameterize."
-    )

@@ -1,7 +1,7 @@
 """Coordinates in which a posterior lives on the whole of ℝᵈ, with its peak at the origin."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,11 +10,9 @@ import numpy as np
 
 from capacity.priors.axis import Axis
 from capacity.priors.coordinates import Frame, from_stretched, to_stretched
+from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats
 from channels.space import Space
-
-# A log density or a log likelihood, from points (n, d) to values (n,).
-LogDensity = Callable[[Floats], Floats]
 
 # Nearer to an end than this share of it, θ keeps six digits of its distance, or fewer.
 ROUNDED = 1e-10

@@ -9,9 +9,10 @@ from numpy.polynomial import chebyshev
 
 from capacity.inference.frequentist.experiments import LogLikelihood
 from capacity.inference.quadrature.panels import FINE, ROUGH, Accuracy, Integrals, integrate
-from capacity.inference.stretching import LogDensity, Stretching, attempt
+from capacity.inference.stretching import Stretching, attempt
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
+from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior_density import PriorDensity
 from channels.arrays import Floats, Ints, totals
 

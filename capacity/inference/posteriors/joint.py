@@ -10,12 +10,13 @@ from capacity.inference.arguments import position
 from capacity.inference.posteriors.scalar import ScalarPosterior
 from capacity.inference.quadrature.nested import Nest
 from capacity.inference.search.climbing import Peaks
-from capacity.inference.search.landscape import highest
-from capacity.inference.stretching import LogDensity, Stretching
+from capacity.inference.search.mode import highest
+from capacity.inference.stretching import Stretching
 from capacity.priors.coordinates import from_stretched
 from capacity.priors.joint.coupled import Block, Integral
 from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
+from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats, count
 
 # The step of a central difference, in conditional standard deviations.

@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from capacity.inference.arguments import position, probabilities
 from capacity.inference.quadrature.panels import ROUGH, Integrals
-from capacity.inference.search.landscape import highest
+from capacity.inference.search.mode import highest
 from capacity.inference.stretching import Stretching
 from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
@@ -24,6 +24,8 @@ from channels.space import Space
 MARGIN = 0.01
 # A density with a smaller power than this at a finite end has a limit there.
 NO_POWER = 1e-4
+# No more of the mass than this lies beyond the last panel.
+LEFT = 1e-6
 TO_HALVES = TO_CHEBYSHEV @ chebyshev.chebvander(np.append(NODES - 1, NODES + 1) / 2, DEGREE).T
 
 
@@ -51,7 +53,7 @@ class ScalarPosterior(ScalarPrior):
         powers[:, 0] += logs[:, 0]
         powers[~np.isfinite(logs).all(axis=1)] = [-np.inf] + [0] * DEGREE
         body = Piecewise(edges, powers.T.copy())
-        tails = _tail(body, edges[1], edges[0]), _tail(body, edges[-2], edges[-1])
+        tails = _tail(axis, body, edges[1], edges[0]), _tail(axis, body, edges[-2], edges[-1])
         curve = LogCurve(axis, body, tails, np.full(len(u), error))
         return cls(space, title, (), curve, Mass.of(curve), True, error)
 
@@ -119,11 +121,16 @@ class ScalarPosterior(ScalarPrior):
         return [self.quantiles_in_words(), f"estimated error of probabilities: {self.error:.0e}"]
 
 
-def _tail(body: Piecewise, inner: float, end: float) -> Tail:
+def _tail(axis: Axis, body: Piecewise, inner: float, end: float) -> Tail:
     """The straight continuation of the last panel. Its error is how much that has flattened."""
     step = (end - inner) / 8
-    logs = body(end - step * np.array([7, 6, 1, 0]))
+    u = end - step * np.array([7, 6, 1, 0])
+    logs, volumes = body(u), axis.log_slope(u)
     before, slope = np.diff(logs)[::2] / abs(step)
     if not np.isfinite(slope):
         return Tail(-math.inf)
+    # The panels end where no mass is left, perhaps on the flank of a ripple, which must not go on.
+    widening = (volumes[3] - volumes[2]) / abs(step)
+    if not -(slope + widening) * LEFT > np.exp(logs[3] + volumes[3]):
+        return Tail(float(min(logs[3] / abs(end), -2) - 1))
     return Tail(float(slope) * (abs(slope) > NO_POWER), error=float(max(slope - before, 0)))

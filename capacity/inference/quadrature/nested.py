@@ -9,22 +9,33 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from capacity.inference.quadrature.panels import FINE, Accuracy, Integrals, edges_around, integrate
-from capacity.inference.search.climbing import Peaks, climb, distinct
-from capacity.inference.stretching import LogDensity, Stretching
+from capacity.inference.quadrature.panels import (
+    AROUND,
+    FINE,
+    Accuracy,
+    Integrals,
+    edges_around,
+    integrate,
+)
+from capacity.inference.search.climbing import DEPTH, Peaks, climb, distinct
+from capacity.inference.search.ripples import TooRough
+from capacity.inference.stretching import Stretching
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import DEGREE, NODES
+from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats, Ints
 
 # The outer integral's tolerance, by dimension. Error estimates are about 100 times too cautious.
 TOLERANCES = {1: 1e-9, 2: 1e-6, 3: 1e-4}
 # A marginal is followed until this share of it is left, so that its tails' powers show.
 TAIL = 1e-11
-# Peaks and whole rows this far below the highest are left out.
-DEPTH, FLOOR = 30.0, 60.0
+# Whole rows this far below the highest are integrated only roughly.
+FLOOR = 60.0
+# An inner integral starts from this many of the outer one's peaks, and any more that reach it.
+FOLLOWED = 16
 CLIMBING_STEPS = 30
-# An outer integral that needs more panels is chasing the errors of the inner ones.
-MOST_PANELS = 100
+# An outer integral that needs more panels, and more for each peak, is chasing the inner errors.
+MOST_PANELS, PANELS_PER_PEAK = 100, 6
 # Rows integrated at once, which bounds the memory.
 BATCH = 4096
 # About a minute's work for a quick model.
@@ -32,10 +43,6 @@ MAX_EVALUATIONS = 20_000_000
 # A draw is interpolated between this many rows, if the inner ones alone agree with them to this
 # share of a standard deviation.
 NEIGHBOURS, AGREEMENT = 6, 0.02
-
-
-class TooRough(Exception):
-    """The density needs more evaluations than are affordable."""
 
 
 class Draws(NamedTuple):
@@ -89,7 +96,7 @@ class Nest:
             return logs, errors
 
         accuracy = Accuracy(TOLERANCES[d], TAIL if k == d else 1.0, self.top - FLOOR)
-        accuracy = accuracy._replace(most=MOST_PANELS) if k > 1 else accuracy
+        accuracy = accuracy._replace(most=MOST_PANELS + PANELS_PER_PEAK * m if k > 1 else np.inf)
         return integrate(read, edges_around(peaks, chosen, self.mirrored[-k]), accuracy), peaks
 
     def draw(self, guesses: Peaks, rows: Ints, levels: Floats) -> Draws:
@@ -133,7 +140,11 @@ def given(peaks: Peaks, values: Floats) -> Peaks:
     # Far out, a straight line predicts worse than standing still.
     u[..., -k:] += np.clip(scores, -30, 30)[..., None] * peaks.root[..., 0]
     u[..., -k] = values[:, None]
-    return Peaks(u, peaks.root[..., 1:, 1:], peaks.heights)
+    heights = peaks.heights - scores**2 / 2
+    reaching = (abs(scores) < AROUND[-1]).sum(axis=1).max()
+    nearest = np.argsort(-heights, axis=1)[:, : max(FOLLOWED, reaching)]
+    found = Peaks(u, peaks.root[..., 1:, 1:], peaks.heights)
+    return found.pick((np.arange(len(u))[:, None], nearest))
 
 
 def _quantiles(integrals: Integrals, rows: Ints, levels: Floats) -> tuple[Ints, Floats]:

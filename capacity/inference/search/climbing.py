@@ -1,12 +1,11 @@
 """Finding the peaks of a log density, and how wide they are."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
-from capacity.inference.stretching import LogDensity
+from capacity.priors.line.reader import LogDensity
 from channels.arrays import Bools, Floats
 
 # Differences are taken this many standard deviations apart.
@@ -21,10 +20,12 @@ FAR = 30.0
 GAIN = 0.05
 # No feature in a stretched coordinate is wider, and no step needs to be longer.
 WIDEST, LONGEST = 8.0, 40.0
-# Peaks within this many standard deviations are one.
-SAME = 2.0
-# The search reads this many points for each dimension, and climbs from at most STARTS of them.
-PROBES, STARTS = 1024, 32
+# A climb starts with this width unless a smaller one is known, and takes this many steps at most.
+FIRST_WIDTH, STEPS = 0.25, 100
+# Peaks within this many standard deviations are one. Each is compared with so many neighbours.
+SAME, NEIGHBOURS = 2.0, 32
+# Peaks this far below the highest are left out.
+DEPTH = 30.0
 
 
 class Peaks(NamedTuple):
@@ -34,20 +35,28 @@ class Peaks(NamedTuple):
     root: Floats
     heights: Floats
 
-    def pick(self, index: np.ndarray) -> "Peaks":
+    def pick(self, index: Any) -> "Peaks":
         return Peaks(self.u[index], self.root[index], self.heights[index])
 
-    def joined(self, u: Floats) -> "Peaks":
-        """With more places to start from, of the first peak's widths and of no mass."""
+    def joined(self, other: "Peaks") -> "Peaks":
+        return Peaks(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def massless_at(self, u: Floats) -> "Peaks":
+        """More places to start from, of the first peak's widths."""
         root = np.tile(np.diag(np.diag(self.root[0])), (len(u), 1, 1))
-        extra = u, root, np.full(len(u), -np.inf)
-        return Peaks(*map(np.concatenate, zip(self, extra, strict=True)))
+        return Peaks(u, root, np.full(len(u), -np.inf))
 
     def in_one_row(self) -> "Peaks":
         return Peaks(self.u[None], self.root[None], self.heights[None])
 
     def log_masses(self) -> Floats:
         return self.heights + np.linalg.slogdet(self.root).logabsdet
+
+
+def summits_above(height: LogDensity, u: Floats, widths: Floats | float = FIRST_WIDTH) -> Peaks:
+    """The peak above each point. Among ripples, small `widths` keep a climb on its own."""
+    widths = np.where((widths > 0) & (widths < FIRST_WIDTH), widths, np.full(u.shape, FIRST_WIDTH))
+    return climb(height, u, widths[..., None] * np.eye(u.shape[1]), STEPS)
 
 
 def climb(height: LogDensity, u: Floats, root: Floats, steps: int) -> Peaks:
@@ -58,12 +67,12 @@ def climb(height: LogDensity, u: Floats, root: Floats, steps: int) -> Peaks:
     k = root.shape[-1]
     first, second = np.array(list(itertools.combinations_with_replacement(range(k), 2))).T
     directions = PROBE * np.maximum(np.eye(k)[first], np.eye(k)[second])
-    u, root, heights = u.copy(), root.copy(), _known(height(u))
+    u, root, heights = u.copy(), root.copy(), known(height(u))
 
     def tried(rows: np.ndarray, moves: Floats) -> tuple[Floats, Floats]:
         points = np.repeat(u[rows, None], moves.shape[1], axis=1)
         points[..., -k:] += moves
-        return points, _known(height(points.reshape(-1, u.shape[1]))).reshape(moves.shape[:2])
+        return points, known(height(points.reshape(-1, u.shape[1]))).reshape(moves.shape[:2])
 
     rows = np.flatnonzero(np.isfinite(heights))
     for _ in range(steps):
@@ -103,7 +112,8 @@ def climb(height: LogDensity, u: Floats, root: Floats, steps: int) -> Peaks:
     return Peaks(u, lower * np.where(np.diagonal(lower, 0, 1, 2) < 0, -1, 1)[:, None], heights)
 
 
-def _known(values: Floats) -> Floats:
+def known(values: Floats) -> Floats:
+    """The values, with −∞ for NaN and at a pole."""
     return np.where(values < np.inf, values, -np.inf)
 
 
@@ -122,19 +132,18 @@ def _differences(rises: Floats) -> tuple[Floats, Floats, Bools]:
 def distinct(peaks: Peaks, depth: float) -> Bools:
     """Of each row's peaks (n, m), those that repeat no higher one and hold a share of the mass."""
     k, masses = peaks.root.shape[-1], peaks.log_masses()
-    apart = peaks.u[:, None, :, -k:] - peaks.u[:, :, None, -k:]
-    scores = np.linalg.norm(apart @ np.linalg.pinv(peaks.root, rtol=0).mT, axis=-1)
-    ranks = np.argsort(np.argsort(-peaks.heights, axis=1, kind="stable"), axis=1)
-    close = np.maximum(scores, scores.mT) < SAME
-    repeated = (close & (ranks[:, None, :] < ranks[:, :, None])).any(axis=2)
+    order = np.argsort(peaks.u[..., -k], axis=1)
+    u, inverse, heights = (
+        field[np.arange(len(order))[:, None], order]
+        for field in (peaks.u[..., -k:], np.linalg.pinv(peaks.root, rtol=0), peaks.heights)
+    )
+    repeated = np.zeros(order.shape, bool)
+    for gap in range(1, min(NEIGHBOURS + 1, order.shape[1])):
+        sides = np.s_[:, :-gap], np.s_[:, gap:]
+        apart = (u[sides[0]] - u[sides[1]])[..., None, :]
+        scores = [np.linalg.norm(np.vecdot(inverse[side], apart), axis=-1) for side in sides]
+        close, lower = np.maximum(*scores) < SAME, heights[sides[0]] < heights[sides[1]]
+        repeated[sides[0]] |= close & lower
+        repeated[sides[1]] |= close & ~lower
+    repeated = np.take_along_axis(repeated, np.argsort(order, axis=1), axis=1)
     return ~repeated & (masses >= masses.max(axis=1, keepdims=True) - depth)
-
-
-def starts(height: LogDensity, probes: Floats) -> Floats:
-    """The best of the probes that stand higher than their neighbours."""
-    values, d = _known(height(probes)), probes.shape[1]
-    # Ranks put the probes on an even footing, however their coordinates are stretched.
-    ranks = scipy.stats.rankdata(probes, axis=0)
-    near = scipy.spatial.KDTree(ranks).query(ranks, 3 * d + 1)[1]
-    summits = np.flatnonzero((values >= values[near].max(axis=1)) & np.isfinite(values))
-    return probes[summits[np.argsort(-values[summits])[:STARTS]]]

@@ -1,61 +1,83 @@
-"""Where a posterior has its mass: its support, its peaks and its mode."""
+"""Where a posterior has its mass: its support and its peaks."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from capacity.inference.likelihood import Likelihood
-from capacity.inference.quadrature.nested import DEPTH
-from capacity.inference.search.climbing import PROBES, Peaks, climb, distinct, starts
-from capacity.inference.stretching import LogDensity, Stretching
-from capacity.priors.coordinates import from_stretched, to_stretched
+from capacity.inference.log_posterior import LogPosterior
+from capacity.inference.search.climbing import DEPTH, Peaks, distinct, known, summits_above
+from capacity.inference.search.mode import least
+from capacity.inference.search.ripples import summits_of_ripples
+from capacity.inference.stretching import Stretching
+from capacity.priors.coordinates import to_stretched
+from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats, frozen
 from channels.space import Space
 
-STEPS = 100
-# On the whole line, a stretch is straight for this many standard deviations, and so is a ridge.
+# A scattered search reads this many points for each dimension, and climbs from STARTS of them.
+PROBES, STARTS = 1024, 32
+# Ripples are searched with the other parameters as at this many peaks: a phase needs several.
+SECTIONS = 5
+# On the whole line, u is straight for this many standard deviations, and so is a ridge.
 STRAIGHT = 4.0
 # A cliff beyond this u is likelier an overflow than the end of a support.
 OVERFLOW = 200.0
-# A log density within this of the highest found is as high: the rest is rounding.
-LEVEL = 1e-9
 
 
 class Landscape(NamedTuple):
-    """The `summits` (m, d) of the mass, the greatest first, and each parameter's spread there."""
+    """The `summits` (m, d) of the mass, the greatest first, and each parameter's spread there.
+
+    A point `beside` each summit, one standard deviation away, gives its size in any coordinates.
+    """
 
     space: Space
     summits: Floats
+    beside: Floats
     scales: Floats
 
     @classmethod
-    def of(cls, space: Space, height: LogDensity, likelihood: Likelihood) -> Self:
-        stretch = Stretching.of(space)
+    def of(cls, height: LogPosterior) -> Self:
+        space = height.prior.space
+        stretch, likelihood = Stretching.of(space), height.likelihood
         trials = _trials(stretch, likelihood.outcomes)
-        found = starts(stretch.pull(height), trials)
+        height = height.sparing(stretch.points(trials))
+        found = _starts(stretch.pull(height), trials)
         if not len(found):
             found = _allowed(stretch, trials, likelihood)[None]
         if not np.isfinite(stretch.pull(height)(found)).any():
             raise _impossible(space, stretch.points(trials), likelihood)
-        # The first stretch may be far too coarse, so the peaks are found again in their own.
-        for _ in range(2):
-            peaks = _settle(stretch, height, found)
-            summits = stretch.points(np.clip(peaks.u, *stretch.reach))
-            slopes = [line.log_slope(peaks.u[:1, j])[0] for j, line in enumerate(stretch.axes)]
-            spreads = np.linalg.norm(peaks.root[0], axis=1) * np.exp(np.clip(slopes, -300, 300))
-            landscape = cls(space, summits, np.maximum(STRAIGHT * spreads, 1e-150))
-            stretch = landscape.stretch()
-            found = stretch.coordinates(summits)
-        return landscape
+        peaks = _greatest(summits_above(stretch.pull(height), found), np.inf)
+        others = stretch.points(np.clip(peaks.u[1:SECTIONS], *stretch.reach))
+        landscape = cls._at(stretch, _greatest(peaks))
+
+        # The first coordinates may be far too coarse, so the peaks are found again in their own.
+        stretch = landscape.stretch()
+        peaks, pulled = landscape.peaks(stretch, height), stretch.pull(height)
+        sections = np.clip(np.vstack([peaks.u[:1], stretch.coordinates(others)]), *stretch.reach)
+        prior = stretch.pull(height.log_prior)
+        u, steps = summits_of_ripples(stretch, pulled, prior, sections, likelihood.outcomes.size)
+        if len(u):
+            peaks = _greatest(peaks.joined(summits_above(pulled, u, steps)))
+        return cls._at(stretch, peaks)
+
+    @classmethod
+    def _at(cls, stretch: Stretching, peaks: Peaks) -> Self:
+        widths = np.linalg.norm(peaks.root, axis=2)
+        places = (stretch.points(np.clip(u, *stretch.reach)) for u in (peaks.u, peaks.u + widths))
+        slopes = [axis.log_slope(peaks.u[:1, j])[0] for j, axis in enumerate(stretch.axes)]
+        scales = STRAIGHT * widths[0] * np.exp(np.clip(slopes, -300, 300))
+        return cls(stretch.frame.space, next(places), next(places), np.maximum(scales, 1e-150))
 
     def stretch(self, first: int = 0) -> Stretching:
         return Stretching.of(self.space, first, self.summits[0], self.scales)
 
     def peaks(self, stretch: Stretching, height: LogDensity) -> Peaks:
-        return _settle(stretch, height, stretch.coordinates(self.summits))
+        u = stretch.coordinates(self.summits)
+        widths = abs(stretch.coordinates(self.beside) - u)
+        return _greatest(summits_above(stretch.pull(height), u, widths))
 
     def narrowed(self, height: LogDensity) -> Self:
         """For one parameter, with the range cut back to the cliffs beyond which `height` is −∞."""
@@ -81,12 +103,20 @@ class Landscape(NamedTuple):
         )
 
 
-def _settle(stretch: Stretching, height: LogDensity, u: Floats) -> Peaks:
-    """The distinct peaks that lie above the points, the one with the most mass first."""
-    d = u.shape[1]
-    peaks = climb(stretch.pull(height), u, np.tile(np.eye(d) / 4, (len(u), 1, 1)), STEPS)
-    kept = np.flatnonzero(distinct(peaks.in_one_row(), DEPTH)[0])
+def _greatest(peaks: Peaks, depth: float = DEPTH) -> Peaks:
+    """The distinct peaks, the one with the most mass first."""
+    kept = np.flatnonzero(distinct(peaks.in_one_row(), depth)[0])
     return peaks.pick(kept[np.argsort(-peaks.log_masses()[kept])])
+
+
+def _starts(height: LogDensity, probes: Floats) -> Floats:
+    """The best of the probes that stand higher than their neighbours."""
+    values, d = known(height(probes)), probes.shape[1]
+    # Ranks put the probes on an even footing, however their coordinates are stretched.
+    ranks = scipy.stats.rankdata(probes, axis=0)
+    near = scipy.spatial.KDTree(ranks).query(ranks, 3 * d + 1)[1]
+    summits = np.flatnonzero((values >= values[near].max(axis=1)) & np.isfinite(values))
+    return probes[summits[np.argsort(-values[summits])[:STARTS]]]
 
 
 def _trials(stretch: Stretching, outcomes: Floats) -> Floats:
@@ -115,7 +145,7 @@ def _allowed(stretch: Stretching, trials: Floats, likelihood: Likelihood) -> Flo
         low, high = model.support(stretch.points(np.clip(np.atleast_2d(u), *stretch.reach))).T
         return np.nan_to_num(np.maximum(np.maximum(low - x.min(), x.max() - high), 0), nan=np.inf)
 
-    return _least(lambda u: excess(u)[0], trials[excess(trials).argmin()], 1e-16)
+    return least(lambda u: excess(u)[0], trials[excess(trials).argmin()], 1e-16)
 
 
 def _impossible(space: Space, points: Floats, likelihood: Likelihood) -> ValueError:
@@ -133,45 +163,3 @@ def _impossible(space: Space, points: Floats, likelihood: Likelihood) -> ValueEr
         f"No point was found, with {space}, under which the prior and all the data are possible "
         "together. Check the data, or narrow the range to where the parameters may lie."
     )
-
-
-def _least(function: LogDensity, start: Floats, tolerance: float) -> Floats:
-    """Nelder and Mead's search, which needs no slopes and so finds a kink or a cliff too."""
-    options = {
-        "initial_simplex": start + np.vstack([0 * start, np.eye(len(start))]) / 2,
-        "xatol": tolerance,
-        "fatol": np.inf,
-        "maxfev": 400 * len(start),
-    }
-    return scipy.optimize.minimize(function, start, method="Nelder-Mead", options=options).x
-
-
-@np.errstate(all="ignore")
-def highest(stretch: Stretching, log_density: LogDensity, u: Floats) -> Floats:
-    """The point of greatest density, searching from each of the coordinates `u`."""
-    d, pulled = u.shape[1], stretch.pull(log_density, volume=False)
-
-    def height(u: Floats) -> Floats:
-        return np.nan_to_num(pulled(np.clip(u, *stretch.reach)), nan=-np.inf, neginf=-np.inf)
-
-    def depth(centre: Floats, root: Floats, z: Floats) -> Floats:
-        return -height((centre + root @ z)[None])[0]
-
-    peaks = climb(height, u, np.tile(np.eye(d) / 4, (len(u), 1, 1)), STEPS)
-    # Climbing stops just short, so any peak that is nearly the highest may win.
-    close = distinct(peaks.in_one_row(), np.inf)[0]
-    found = []
-    for centre, root, _ in zip(
-        *peaks.pick(close & (peaks.heights > peaks.heights.max() - 1)), strict=True
-    ):
-        for _ in range(2):
-            centre = centre + root @ _least(partial(depth, centre, root), np.zeros(d), 1e-8)
-        found.append(np.clip(centre, *stretch.reach))
-    best = found[int(height(np.array(found)).argmax())]
-    box, ends = from_stretched(stretch.axes, best[None])[0], stretch.frame.box
-    for j in range(d):
-        for reach, end in zip(stretch.reach[:, j], (ends.lower[j], ends.upper[j]), strict=True):
-            moved = np.where(np.arange(d) == j, reach, best)
-            if np.isfinite(end) and np.diff(height(np.array([best, moved])))[0] > -LEVEL:
-                best, box[0, j] = moved, end
-    return stretch.frame.to_space(box)[0][0]
