@@ -25,7 +25,7 @@ def scalar_log_density(prior: ScalarPrior, value: Any) -> Any:
     (low,), (high,) = interior(prior.space, value.dtype)
     theta = pt.clip(wide, _constant(low), _constant(high))
     if axis.is_line:
-        u = pt.arcsinh((theta - _constant(axis.pivot)) / _constant(getattr(axis, "scale", 1)))
+        u = pt.arcsinh((theta - _constant(axis.pivot)) / _constant(axis.scale))
     else:
         u = sum(
             sign * pt.log((theta - _constant(end)) / _constant(axis.pivot - end))

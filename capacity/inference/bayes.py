@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from capacity.inference.posteriors.atomic import AtomicPosterior
 from capacity.inference.posteriors.joint import JointPosterior
 from capacity.inference.posteriors.scalar import ScalarPosterior
 from capacity.inference.propriety import followed, improper, require_falling, unresolved
-from capacity.inference.quadrature.nested import TOLERANCES, Nest
+from capacity.inference.quadrature.nested import TOLERANCES, Nest, log_marginal
 from capacity.inference.quadrature.panels import Integrals
 from capacity.inference.search.climbing import Peaks
 from capacity.inference.search.landscape import Landscape
@@ -73,13 +74,11 @@ def posterior(model: Model, prior: Any, data: Any) -> Any:
         density = PriorDensity.of(prior, model.space)
         try:
             height, landscape = _explore(density, likelihood)
-            if model.space.dimension == 1:
-                return _scalar(height, landscape)
-            if not density.proper:
-                require_falling(height, landscape)
-            return _joint(height, landscape)
+            result = (_scalar if model.space.dimension == 1 else _joint)(height, landscape)
         except TooRough:
             raise unresolved(density.space, "it has too many peaks, kinks or cliffs") from None
+        _require_interpolated(prior, result)
+    return result
 
 
 def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterior, Landscape]:
@@ -123,7 +122,7 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
         result = ScalarPosterior.from_curve(space, curve, "Posterior")
     if result and result.proper is False:
         raise improper(space, " ".join(result.notes))
-    integral = _integrate(height, stretch, landscape.peaks(stretch, height))
+    integral = _integrate(height, stretch, peaks := landscape.peaks(stretch, height))
     reached = integral.panels.ends[[0, -1], [0, 1]]
     if result and result.proper is None and (abs(reached) > abs(stretch.reach[:, 0])).any():
         raise unresolved(space, "its tail is too close to diverging")
@@ -132,11 +131,12 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
         shortfall = integral.log_totals[0] - result.log_normalizer
         if not shortfall > 1e-7 + 10 * integral.errors[0]:
             return result
-    error = _checked(space, [integral])
-    return ScalarPosterior.from_panels(space, stretch.axes[0], integral, "Posterior", error)
+    return _marginal(height, stretch, peaks, integral, _checked(space, [integral]))
 
 
-def _joint(height: LogDensity, landscape: Landscape) -> JointPosterior:
+def _joint(height: LogPosterior, landscape: Landscape) -> JointPosterior:
+    if not height.prior.proper:
+        require_falling(height, landscape)
     space, d = landscape.space, landscape.space.dimension
     stretches = [landscape.stretch(j) for j in range(d)]
     peaks = [landscape.peaks(stretch, height) for stretch in stretches]
@@ -155,15 +155,37 @@ def _joint(height: LogDensity, landscape: Landscape) -> JointPosterior:
         peaks[j] = peaks[j].joined(peaks[j].massless_at(u))
         found[j] = _integrate(height, stretches[j], peaks[j])
     error = _checked(space, found)
-    marginals = tuple(
-        ScalarPosterior.from_panels(
-            subspace(space, [j]), stretch.axes[0], integral, "Posterior", error
-        )
-        for j, (stretch, integral) in enumerate(zip(stretches, found, strict=True))
-    )
+    orders = zip(stretches, peaks, found, strict=True)
+    marginals = tuple(_marginal(height, *order, error) for order in orders)
     return JointPosterior.from_integrals(
         height, totals[best], stretches[best], peaks[best], marginals
     )
+
+
+def _marginal(
+    height: LogDensity, stretch: Stretching, peaks: Peaks, integral: Integrals, error: float
+) -> ScalarPosterior:
+    """The posterior of the parameter that an integral has outermost."""
+    space = subspace(stretch.frame.space, stretch.frame.order[:1])
+    afresh = partial(log_marginal, stretch, height, peaks, integral.log_totals[0])
+    result = ScalarPosterior.from_panels(space, stretch.axes[0], integral, error, afresh)
+    if not abs(result.log_normalizer) < WORST_ERROR:
+        raise unresolved(stretch.frame.space, f"the tails of {space.names[0]} cannot be followed")
+    return result
+
+
+def _require_interpolated(prior: Any, result: Any) -> None:
+    """Refuse a result that lies where an earlier posterior, as its prior, is only extrapolated."""
+    parts = prior if isinstance(prior, list | tuple) else [prior]
+    for part, marginal in zip(parts, getattr(result, "marginals", [result]), strict=False):
+        if isinstance(part, ScalarPosterior):
+            theta = marginal.ppf([WORST_ERROR, 0.5, 1 - WORST_ERROR])
+            if np.ptp(part.logpdf(theta) - part.log_density(theta[:, None])) > WORST_ERROR:
+                raise ValueError(
+                    f"These data put {marginal.space.describe(theta[1])}, so far out in the tail "
+                    "of the earlier posterior that is their prior that it has no accurate density "
+                    "there. Check that the data agree, and give all of them in one call."
+                )
 
 
 def _integrate(height: LogDensity, stretch: Stretching, peaks: Peaks) -> Integrals:

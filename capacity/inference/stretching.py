@@ -1,10 +1,9 @@
 """Coordinates in which a posterior lives on the whole of ℝᵈ, with its peak at the origin."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -32,32 +31,12 @@ def attempt(height: LogDensity, points: Floats) -> Floats:
         return np.concatenate([attempt(height, half) for half in np.array_split(points, 2)])
 
 
-@dataclass(frozen=True)
-class ScaledAxis(Axis):
-    """An axis that, on the whole line, is straight within `scale` of its pivot."""
-
-    scale: float = 1.0
-
-    def stretch(self, theta: Any, xp: Any = np) -> Any:
-        if not self.is_line:
-            return super().stretch(theta, xp)
-        most = float(np.finfo(theta.dtype).max) * min(self.scale, 1) / 8
-        return xp.arcsinh(xp.clip(xp.sinh(super().stretch(theta, xp)), -most, most) / self.scale)
-
-    def theta(self, u: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return self.pivot + self.scale * np.sinh(u) if self.is_line else super().theta(u)
-
-    def log_slope(self, u: Floats) -> Floats:
-        return super().log_slope(u) + (math.log(self.scale) if self.is_line else 0)
-
-
 @dataclass(frozen=True, eq=False)
 class Stretching:
     """One stretched coordinate for each of the frame's."""
 
     frame: Frame
-    axes: list[ScaledAxis]
+    axes: list[Axis]
 
     @classmethod
     def of(
@@ -67,18 +46,13 @@ class Stretching:
         pivot: Floats | None = None,
         scales: Sequence[float] | Floats | None = None,
     ) -> Self:
-        """The stretch about a point, whose first coordinate depends on parameter `first` alone."""
+        """Coordinates about a point, of which the first depends on parameter `first` alone."""
         d = space.dimension
         frame = Frame(space, np.roll(np.arange(d), -first).tolist())
         centre = [None] * d if pivot is None else frame.to_box(pivot[None])[0][0]
         lengths = np.ones(d) if scales is None else np.asarray(scales)[frame.order]
-        axes = []
-        for low, high, at, length in zip(
-            frame.box.lower, frame.box.upper, centre, lengths, strict=True
-        ):
-            plain = Axis.of(low, high, at)
-            axes.append(ScaledAxis(plain.lower, plain.upper, plain.pivot, float(length)))
-        return cls(frame, axes)
+        ranges = zip(frame.box.lower, frame.box.upper, centre, lengths, strict=True)
+        return cls(frame, [Axis.of(*each) for each in ranges])
 
     @cached_property
     def reach(self) -> Floats:
@@ -98,7 +72,7 @@ class Stretching:
 
     @property
     def mirrored(self) -> tuple[bool, ...]:
-        """The coordinates in which a law much wider than the stretch has a peak on either side."""
+        """The coordinates in which a law much wider than the scale has a peak on either side."""
         return tuple(axis.is_line for axis in self.axes)
 
     def points(self, u: Floats) -> Floats:

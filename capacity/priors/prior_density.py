@@ -69,7 +69,8 @@ def _ends(part: Any) -> Floats:
 
 
 def _independent(parts: list[Any], points: Floats) -> Floats:
-    return np.sum([part.logpdf(x) for part, x in zip(parts, points.T, strict=True)], axis=0)
+    pairs = zip(parts, points.T, strict=True)
+    return sum(p.log_density(x[:, None]) if isinstance(p, Prior) else p.logpdf(x) for p, x in pairs)
 
 
 def _joint(prior: Any, points: Floats) -> Floats:

@@ -10,8 +10,14 @@ from numpy.typing import ArrayLike
 
 from capacity.finite import one_blas_thread
 from capacity.inference.arguments import probabilities
-from capacity.inference.frequentist.experiments import Experiments, Statistic, experiments
+from capacity.inference.frequentist.experiments import (
+    Experiments,
+    Statistic,
+    experiments,
+    shared_counts,
+)
 from capacity.inference.frequentist.posterior_batch import PosteriorBatch
+from capacity.inference.search.ripples import TooRough
 from capacity.information.fisher import fisher_information
 from capacity.priors.checks import require_continuous, require_one_parameter, require_regular
 from capacity.priors.prior_density import PriorDensity
@@ -24,8 +30,8 @@ from channels.model import Model
 SAMPLES, FEWER, MOST_SAMPLES = 10_000, 2000, 10**6
 # The tolerance of each posterior: where data sets are exact, and where sampling error dominates.
 EXACT, SAMPLED = 1e-9, 1e-3
-# PosteriorBatch held at once, which bounds the memory.
-BATCH = 2048
+# Values of θ that may share data sets, which bounds the memory.
+TOGETHER = 256
 # An interval includes its ends, so a probability this close to the level counts as on it.
 TIE = 1e-10
 
@@ -58,16 +64,27 @@ def coverage(
     def covers(below: Floats) -> Floats:
         return np.where((below >= low - TIE) & (below <= high + TIE), 1.0, 0.0)
 
-    def at(value: float) -> tuple[float, float]:
-        if not density.space.lower[0] < value < density.space.upper[0]:
-            return float(high == 1 if value >= density.space.upper[0] else low == 0), 0.0
-        data = experiments(model, value, k, samples, seed)
+    def at(values: Floats) -> Floats:
+        """The coverage and its error (2, n) at increasing θ, which share data sets if they can."""
+        data: Any = shared_counts(model, values, k) if len(values) <= TOGETHER else None
+        if data is None and len(values) > 1:
+            return np.hstack([at(half) for half in np.array_split(values, 2)])
+        data = data or experiments(model, values.item(), k, samples, seed)
         if isinstance(data, Statistic):
-            return _covered(density, value, data, [low, high], covers), 0.0
-        family = _posteriors(density, value, data)
-        return _expect(data, lambda rows: covers(family.below(data.log_likelihood, rows)))
+            return np.array([[_covered(density, values, data, [low, high], covers)], [0]])
+        batch = _batch(density, values, data)
+        return _expect(
+            data, batch, lambda rows: covers(batch.below(data.log_likelihood, rows, values))
+        )
 
-    return _over(model, theta, at)
+    def anywhere(values: Floats) -> Floats:
+        (lower,), (upper,) = density.space.lower, density.space.upper
+        found = np.array([np.where(values >= upper, high == 1, low == 0), np.zeros(len(values))])
+        if (inside := (values > lower) & (values < upper)).any():
+            found[:, inside] = at(values[inside])
+        return found
+
+    return _over(model, theta, anywhere)
 
 
 def distance_to_normal(
@@ -81,7 +98,7 @@ def distance_to_normal(
     density, k, samples = _arguments("distance_to_normal", model, prior, k, samples)
     require_regular(model, "distance_to_normal")
 
-    def at(value: float) -> tuple[float, float]:
+    def at(value: float) -> Floats:
         if not 0 < (information := fisher_information(model, value)) < math.inf:
             raise ValueError(
                 f"The Fisher information at theta ({model.space.describe(value)}) is "
@@ -89,10 +106,10 @@ def distance_to_normal(
             )
         found: Any = experiments(model, value, k, samples, seed)
         data = found if isinstance(found, Experiments) else found.rule()
-        family, sd = _posteriors(density, value, data), 1 / math.sqrt(k * information)
-        return _expect(data, lambda rows: family.distances(data.log_likelihood, rows, sd))
+        batch, sd = _batch(density, np.array([value]), data), 1 / math.sqrt(k * information)
+        return _expect(data, batch, lambda rows: batch.distances(data.log_likelihood, rows, sd))
 
-    return _over(model, theta, at)
+    return _over(model, theta, lambda values: np.hstack([np.empty((2, 0)), *map(at, values)]))
 
 
 def _arguments(
@@ -105,32 +122,41 @@ def _arguments(
     return PriorDensity.of(prior, model.space), repeats(k), int(samples)
 
 
-def _over(model: Model, theta: ArrayLike, at: Callable[[float], tuple[float, float]]) -> Any:
+def _over(model: Model, theta: ArrayLike, at: Callable[[Floats], Floats]) -> Any:
+    """A function of increasing, distinct θ, with its errors, in the caller's order and shape."""
     points, shape = model.space.points(theta)
-    with one_blas_thread, np.errstate(all="ignore"):
-        values, errors = np.reshape([at(value) for value in points[:, 0].tolist()], (-1, 2)).T
+    distinct, index = np.unique(points[:, 0], return_inverse=True)
+    try:
+        with one_blas_thread, np.errstate(all="ignore"):
+            values, errors = at(distinct)[:, index]
+    except TooRough:
+        raise ValueError(
+            f"The posteriors on {model.space} have too many peaks to integrate for every data set. "
+            "Narrow the range, or lower samples."
+        ) from None
     return with_errors(np.clip(values, 0, 1).reshape(shape), errors.reshape(shape))
 
 
-def _posteriors(density: PriorDensity, theta: float, data: Experiments) -> PosteriorBatch:
-    row, tolerance = int(data.weights.argmax()), SAMPLED if data.sampled else EXACT
-    return PosteriorBatch.about(density, theta, data.log_likelihood, row, tolerance)
+def _batch(density: PriorDensity, theta: Floats, data: Experiments) -> PosteriorBatch:
+    """Panels for the likeliest data set of the middle θ."""
+    middle, tolerance = len(theta) // 2, SAMPLED if data.sampled else EXACT
+    row = int(data.weights.reshape(-1, len(theta))[:, middle].argmax())
+    return PosteriorBatch.about(density, theta[middle], data.log_likelihood, row, tolerance)
 
 
-def _expect(data: Experiments, function: Callable[[Ints], Floats]) -> tuple[float, float]:
-    """The mean of a function of the data sets, and its standard error."""
+def _expect(data: Experiments, batch: PosteriorBatch, function: Callable[[Ints], Floats]) -> Floats:
+    """For each θ, the mean of a function of the data sets and its standard error, (2, n)."""
     n = len(data.weights)
-    values = np.concatenate(
-        [function(rows) for rows in np.array_split(np.arange(n), -(-n // BATCH))]
-    )
+    values = np.concatenate([function(rows) for rows in batch.in_parts(n)]).reshape(n, -1)
+    means = np.average(values, axis=0, weights=data.weights.reshape(n, -1))
     # Where all the samples agree, one that did not would have moved the mean by 1/n.
     error = values.std(ddof=1) / math.sqrt(n) or 1 / n if data.sampled else 0.0
-    return float(np.average(values, weights=data.weights)), float(error)
+    return np.array([means, np.full(len(means), error)])
 
 
 def _covered(
     density: PriorDensity,
-    theta: float,
+    theta: Floats,
     statistic: Statistic,
     levels: list[float],
     covers: Callable[[Floats], Floats],
@@ -139,10 +165,10 @@ def _covered(
     from scipy.optimize.elementwise import find_root
 
     places = statistic.places
-    family = PosteriorBatch.about(density, theta, statistic.at(places), len(places) // 2, EXACT)
+    batch = PosteriorBatch.about(density, theta[0], statistic.at(places), len(places) // 2, EXACT)
 
     def below(at: Floats) -> Floats:
-        return family.below(statistic.at(at.ravel()), np.arange(at.size)).reshape(at.shape)
+        return batch.below(statistic.at(at.ravel()), np.arange(at.size), theta).reshape(at.shape)
 
     inner = np.array([level for level in levels if 0 < level < 1])
     which, index = np.nonzero(np.diff(below(places) > inner[:, None]))

@@ -10,6 +10,7 @@ import scipy
 
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus import irregularity
+from channels.calculus.probes import probes
 from channels.families import Family
 from channels.families.counts import CountLaw
 from channels.families.law import STEP, EndLaw, Law
@@ -18,11 +19,15 @@ from channels.user import MeanModel
 
 # For data sets' numbers (n,) and points (n, 1), each set's log likelihood at its own point.
 LogLikelihood = Callable[[Ints, Floats], Floats]
+# From a model's θ to the parameter of the family that it is in disguise.
+Inputs = Callable[[Floats], Floats]
 
 # Less likely outcomes and data sets are left out. Together they weigh less than about 1e-9.
 NEGLIGIBLE = 1e-13
 # A statistic's values are searched this far in deviance, and summed one by one if so few.
 DEVIANCE, FEW_COUNTS = 26.0, 300
+# The most counts that several θ share, and the points at which a model is checked for folds.
+MOST_SHARED, FOLD_PROBES = 2000, 512
 # More data sets than this are sampled rather than listed, and more outcomes are not listed.
 MOST_SETS, MOST_OUTCOMES = 40_000, 100_000
 # Longer data sets of a regular model are drawn from its quadrature nodes, at no cost in k.
@@ -91,24 +96,52 @@ def experiments(
     return _sampled(sets, _drawn(model, draws, 1))
 
 
-def _statistic(model: Model, point: Floats, k: int) -> Experiments | Statistic | None:
-    reduction = model.reduction()
-    if not reduction or not isinstance(reduction.family, Family):
+def shared_counts(model: Model, theta: Floats, k: int) -> Experiments | None:
+    """The values of a count that any of the increasing θ give, if few, with weights (counts, θ)."""
+    law, inputs = _family_law(model, theta[0], k)
+    if not isinstance(law, CountLaw) or not np.isfinite(law.centre(own := inputs(theta))).all():
         return None
-    if reduction.family.space.dimension > 1:
+    first, last = law.reach(own)
+    low, high = law.count_at(first.min()), law.count_at(last.max())
+    if high - low > min(FEW_COUNTS * len(theta), MOST_SHARED):
         return None
-    own = reduction.to_family(point)[:, 0]
-    law = reduction.family.law(k * reduction.repeats, own.item())
+    # Where the model folds, each θ has rivals of its own, which only its own data sets show.
+    if len(theta) > 1:
+        steps = np.diff(inputs(np.union1d(theta, probes(model.space, FOLD_PROBES))))
+        if (steps > 0).any() and (steps < 0).any():
+            return None
+    _, statistic, log_weights = law.integers(low, high)
+    weights = np.exp(log_weights[:, None] - law.deviance(statistic[..., None], own))
+    kept = weights.max(axis=1) > NEGLIGIBLE
+    return Experiments(weights[kept], _deviances(law, inputs, statistic[:, kept]))
+
+
+def _family_law(model: Model, theta: float, k: int) -> tuple[Law | EndLaw | None, Inputs]:
+    """The law of a built-in family's statistic, if the model is one, and the map to its input."""
+    reduction: Any = model.reduction()
 
     def inputs(points: Floats) -> Floats:
-        distinct, index = np.unique(points, return_inverse=True)
-        return reduction.to_family(distinct[:, None])[index.ravel(), 0]
+        distinct, index = _distinct(points)
+        return reduction.to_family(distinct[:, None])[index, 0]
 
+    family = reduction and reduction.family
+    if not isinstance(family, Family) or family.space.dimension > 1:
+        return None, inputs
+    return family.law(k * reduction.repeats, inputs(np.array([theta])).item()), inputs
+
+
+def _deviances(law: Law, inputs: Inputs, statistic: Floats) -> LogLikelihood:
+    return lambda rows, points: -law.deviance(statistic[:, rows], inputs(points))
+
+
+def _statistic(model: Model, point: Floats, k: int) -> Statistic | None:
+    law, inputs = _family_law(model, point.item(), k)
+    if law is None:
+        return None
+    own = inputs(point)
     if isinstance(law, EndLaw):
         valid = 0 < abs(own.item() - law.anchor) < math.inf
         return _extreme(law, own.item(), inputs) if valid else _degenerate(model, point)
-    if law is None:
-        return None
     return _exact(law, own, inputs) if np.isfinite(law.centre(own)) else _degenerate(model, point)
 
 
@@ -119,11 +152,10 @@ def _degenerate(model: Model, point: Floats) -> NoReturn:
     )
 
 
-def _exact(law: Law, own: Floats, inputs: Callable[[Floats], Floats]) -> Experiments | Statistic:
+def _exact(law: Law, own: Floats, inputs: Inputs) -> Statistic:
     first, last = (end.item() for end in law.reach(own))
 
-    def of(statistic: Floats) -> LogLikelihood:
-        return lambda rows, points: -law.deviance(statistic[:, rows], inputs(points))
+    of = partial(_deviances, law, inputs)
 
     def rule(most: int = 10 * FEW_COUNTS) -> Experiments:
         # Distances have kinks, which need a finer step than smooth functions do.
@@ -137,14 +169,12 @@ def _exact(law: Law, own: Floats, inputs: Callable[[Floats], Floats]) -> Experim
     def probability(low: float, high: float) -> float:
         return law.total(lambda _, statistic: law.deviance(statistic, own), np.array([low, high]))
 
-    if isinstance(law, CountLaw) and law.count_at(last) - law.count_at(first) < FEW_COUNTS:
-        return rule()
     places = np.linspace(first, last, math.ceil((last - first) / STEP))
     places = places[law.deviance(law.statistic(places), own) < DEVIANCE]
     return Statistic(places, lambda places: of(law.statistic(places)), probability, rule)
 
 
-def _extreme(law: EndLaw, own: float, inputs: Callable[[Floats], Floats]) -> Statistic:
+def _extreme(law: EndLaw, own: float, inputs: Inputs) -> Statistic:
     """The farthest observation, placed by its length from θ, which has the exponential law."""
 
     def log_likelihood(places: Floats, rows: Ints, points: Floats) -> Floats:

@@ -9,17 +9,26 @@ from numpy.polynomial import chebyshev
 
 from capacity.inference.frequentist.experiments import LogLikelihood
 from capacity.inference.quadrature.panels import FINE, ROUGH, Accuracy, Integrals, integrate
+from capacity.inference.search.climbing import summits_above
+from capacity.inference.search.ripples import TooRough, grid_summits, resolved_line
 from capacity.inference.stretching import Stretching, attempt
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior_density import PriorDensity
-from channels.arrays import Floats, Ints, totals
+from channels.arrays import Floats, Ints
 
 # Distances in u at which the likelihood is tried, to find where it has fallen by FALL.
 STEPS, FALL = np.geomspace(1e-40, 100, 141), 30.0
-# Panels widen by this factor up to this u, so that a second mode is seen wherever it lies.
+# Panels widen by this factor up to this u, so that a broad second mode is seen wherever it lies.
 GROWTH, BROAD = 6.0, 8.0
+# A peak this far down for one data set is five standard deviations from mattering for another,
+# where it lies within these many of its own widths.
+DEEPEST, NEARBY = 90.0, np.array([-10.0, 10.0])
+# Ripples are followed on this many points, and with this many panels beyond the usual for each set.
+MOST_POINTS, MOST_PANELS, USUAL_PANELS = 2**17, 4e6, 100
+# Panels that are started at once, which bounds the memory.
+BATCH = 2**15
 WORST_ERROR = 1e-2
 # Each zoom places a maximum 16 times more exactly. Rounding leaves no more than eight digits.
 ZOOMS, ZOOM = 6, np.linspace(-1, 1, 33)
@@ -27,7 +36,7 @@ ZOOMS, ZOOM = 6, np.linspace(-1, 1, 33)
 
 @dataclass(frozen=True, eq=False)
 class PosteriorBatch:
-    """The stretch's origin is θ, or the range's middle where θ is on an end."""
+    """`edges` are in u, whose origin is θ, or the range's middle where θ is on an end."""
 
     density: PriorDensity
     stretch: Stretching
@@ -40,10 +49,13 @@ class PosteriorBatch:
     ) -> Self:
         """Panels that suit the data set `row`, and so the others."""
 
+        def likelihood(points: Floats) -> Floats:
+            return attempt(lambda at: typical(np.full(len(at), row), at), points)
+
         def width(stretch: Stretching) -> float:
             steps = np.clip(np.append(-STEPS, STEPS)[:, None], *stretch.reach)
             points = stretch.points(np.vstack([[0.0], steps]))
-            logs = attempt(lambda at: typical(np.full(len(at), row), at), points)
+            logs = likelihood(points)
             fallen = ~(abs(logs[1:] - logs[0]) < FALL).reshape(2, -1)
             # On one side there may be a cliff, or no fall at all.
             reached = np.where(fallen.any(axis=1), STEPS[fallen.argmax(axis=1)], np.nan)
@@ -55,13 +67,18 @@ class PosteriorBatch:
         line, first = stretch.axes[0], min(width(stretch), BROAD / 2)
         steps = first * GROWTH ** np.arange(np.log(BROAD / first) / np.log(GROWTH))
         even = line.even(4) if line.is_bounded else [-BROAD, BROAD]
-        return cls(density, stretch, np.unique([0, *steps, *-steps, *even]), tolerance)
+        others = _other_peaks(stretch, likelihood, density.log_density, first)
+        return cls(density, stretch, np.unique([0, *steps, *-steps, *even, *others]), tolerance)
 
-    def below(self, log_likelihood: LogLikelihood, rows: Ints) -> Floats:
-        """Each posterior's probability below the stretch's origin."""
-        panels, log_totals, *_ = self._posteriors(log_likelihood, rows)
-        shares = np.exp(panels.log_masses - log_totals[panels.rows])
-        return totals(panels.rows, shares * (panels.ends[:, 1] <= 0), len(rows))
+    def in_parts(self, sets: int) -> list[Ints]:
+        """The numbers of the data sets, as many at a time as memory allows."""
+        if (panels := sets * len(self.edges)) > MOST_PANELS + sets * USUAL_PANELS:
+            raise TooRough
+        return np.array_split(np.arange(sets), min(-(-panels // BATCH), sets))
+
+    def below(self, log_likelihood: LogLikelihood, rows: Ints, theta: Floats) -> Floats:
+        """Each posterior's probability below each of the increasing θ."""
+        return self._posteriors(log_likelihood, rows).cdf(self.stretch.axes[0].stretch(theta))
 
     def distances(self, log_likelihood: LogLikelihood, rows: Ints, sd: float) -> Floats:
         """Each posterior's total variation from the normal law about the likelihood's maximum."""
@@ -131,3 +148,18 @@ class PosteriorBatch:
         edges = self.edges if volume else np.append(self.edges, self.stretch.reach)
         accuracy = Accuracy(self.tolerance, closed=not volume)
         return integrate(read, np.tile(edges, (len(rows), 1)), accuracy)
+
+
+def _other_peaks(
+    stretch: Stretching, likelihood: LogDensity, prior: LogDensity, near: float
+) -> Floats:
+    """Edges about the narrow peaks of one posterior that are not `near` the origin."""
+    height, origin = stretch.pull(lambda at: likelihood(at) + attempt(prior, at)), np.zeros(1)
+    u, values = resolved_line(stretch, height, stretch.pull(prior), origin, 0, MOST_POINTS)
+    u, steps, _, hopes = grid_summits(origin, [0], [u], values)
+    floor = max(values.max(), height(origin[None])[0]) - DEEPEST
+    if not (chosen := (hopes > floor) & (abs(u) > near + steps)[:, 0]).any():
+        return np.empty(0)
+    peaks = summits_above(height, u[chosen], steps[chosen])
+    edges = peaks.u + peaks.root[:, 0] * NEARBY
+    return np.clip(edges[peaks.heights > floor].ravel(), *stretch.reach[:, 0])

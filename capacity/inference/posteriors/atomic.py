@@ -1,7 +1,7 @@
 """The posterior under a prior made of atoms."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import scipy
@@ -17,6 +17,7 @@ class AtomicPosterior(AtomicPrior):
     """The prior's atoms, weighted by the likelihood."""
 
     names: tuple[str, ...]
+    proper = True
 
     @classmethod
     def of(cls, prior: AtomicPrior, likelihood: Likelihood) -> Self:
@@ -53,3 +54,25 @@ class AtomicPosterior(AtomicPrior):
         """The posterior of one parameter."""
         column = self.atoms.reshape(len(self.weights), -1)[:, position(self.names, name)]
         return AtomicPosterior(*merged(column, self.weights), self.resolved, (name,))
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the weights of one parameter's atoms, and return the axes."""
+        from capacity.plots.canvas import axes, plain
+
+        if len(self.names) > 1:
+            raise ValueError(f"Plot one parameter, as in marginal({self.names[0]!r}).plot().")
+        ax, numeric = axes(ax), self.atoms.dtype.kind in "iuf"
+        ax.vlines(self.atoms if numeric else np.arange(len(self.atoms)), 0, self.weights, **style)
+        ax.set_xlabel(plain(self.names[0]), usetex=False)
+        ax.set(ylabel="probability", ylim=(0, None))
+        return ax
+
+    def logpdf(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refused, as are `pdf` and the adapters: atoms have no density."""
+        raise ValueError(
+            f"This posterior is {np.count_nonzero(self.weights)} atoms, as its prior was, so it "
+            "has no density for logpdf, pdf or a sampler. Use its atoms and weights, or sample(n); "
+            "or start from a prior with a density, such as capacity.reference_prior(model)."
+        )
+
+    pdf = to_scipy = to_numpyro = to_pymc = logpdf

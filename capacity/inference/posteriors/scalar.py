@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+import jax
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike
 
 from capacity.inference.arguments import position, probabilities
 from capacity.inference.quadrature.panels import ROUGH, Integrals
@@ -16,6 +18,7 @@ from capacity.priors.line import panels as pieces
 from capacity.priors.line.curve import LogCurve
 from capacity.priors.line.mass import Mass
 from capacity.priors.line.panels import DEGREE, NODES, TO_CHEBYSHEV, TO_POWERS, Piecewise
+from capacity.priors.line.reader import LogDensity
 from capacity.priors.line.tails import Tail
 from capacity.priors.scalar import ScalarPrior
 from channels.space import Space
@@ -26,16 +29,23 @@ MARGIN = 0.01
 NO_POWER = 1e-4
 # No more of the mass than this lies beyond the last panel.
 LEFT = 1e-6
+# A panel whose log density is less accurate than this is not read.
+TRUSTED = 1e-4
 TO_HALVES = TO_CHEBYSHEV @ chebyshev.chebvander(np.append(NODES - 1, NODES + 1) / 2, DEGREE).T
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScalarPosterior(ScalarPrior):
-    """A posterior density, which serves as the prior for further data too."""
+    """A posterior density, which serves as the prior for further data too.
+
+    If it is interpolated only where it has mass, `afresh` gives its log anywhere else.
+    """
+
+    afresh: LogDensity | None = None
 
     @classmethod
     def from_panels(
-        cls, space: Space, axis: Axis, integrals: Integrals, title: str, error: float
+        cls, space: Space, axis: Axis, integrals: Integrals, error: float, afresh: LogDensity
     ) -> Self:
         """The density whose log, in the axis's coordinate, one row of panels interpolates."""
         known = np.flatnonzero(~np.isnan(integrals.panels.logs).any(axis=1))
@@ -54,8 +64,22 @@ class ScalarPosterior(ScalarPrior):
         powers[~np.isfinite(logs).all(axis=1)] = [-np.inf] + [0] * DEGREE
         body = Piecewise(edges, powers.T.copy())
         tails = _tail(axis, body, edges[1], edges[0]), _tail(axis, body, edges[-2], edges[-1])
-        curve = LogCurve(axis, body, tails, np.full(len(u), error))
-        return cls(space, title, (), curve, Mass.of(curve), True, error)
+        curve = LogCurve(axis, body, tails, np.repeat(panels.roughness + panels.noise, 2))
+        return cls(space, "Posterior", (), curve, Mass.of(curve), True, error, afresh)
+
+    def logpdf(self, theta: ArrayLike) -> Any:
+        """The log density, −∞ outside the range. JAX input gives JAX output, and can be traced."""
+        values = super().logpdf(theta)
+        if self.afresh is None or isinstance(values, jax.Array):
+            return values
+        points, values = np.asarray(theta, np.float64), np.array(values)
+        with np.errstate(all="ignore"):
+            panel = np.searchsorted(self.curve.body.edges, self.curve.axis.stretch(points))
+            far = ~(np.r_[np.inf, self.curve.errors, np.inf][panel] < TRUSTED)
+            if (far := far & (points > self.space.lower[0]) & (points < self.space.upper[0])).any():
+                found = self.afresh(points[far][:, None])
+                values[far] = np.where(np.isnan(found), values[far], found)
+        return values[()]
 
     def mode(self) -> float:
         """The θ of greatest density. It is an end of the range where the density is infinite."""
@@ -63,9 +87,7 @@ class ScalarPosterior(ScalarPrior):
         if (singular := self.logpdf(ends) == np.inf).any():
             return float(ends[singular][0])
         u = pieces.place(pieces.between(self._mass("mode").within.edges), NODES).ravel()
-        stretch = Stretching.of(
-            self.space, 0, np.array([axis.pivot]), [getattr(axis, "scale", 1.0)]
-        )
+        stretch = Stretching.of(self.space, 0, np.array([axis.pivot]), [axis.scale])
         with np.errstate(all="ignore"):
             u = np.clip(u, *stretch.reach)
             start = u[[self.curve(u).argmax()], None]

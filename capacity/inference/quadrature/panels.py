@@ -21,14 +21,14 @@ TO_FINE = TO_CHEBYSHEV @ chebyshev.chebvander(FINE, DEGREE).T
 TO_OVERHANG = TO_CHEBYSHEV @ chebyshev.chebvander(np.r_[-2 - FINE[1], FINE, 2 - FINE[-2]], DEGREE).T
 
 
-def _cell_weights(nodes: Floats) -> Floats:
-    """From values at Chebyshev nodes to their interpolant's integral between each two."""
-    coefficients = np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1))
-    return np.diff(chebyshev.chebval(nodes, chebyshev.chebint(coefficients)))
+def _to_integral(nodes: Floats) -> Floats:
+    """From values at Chebyshev nodes to the series of their interpolant's integral from −1."""
+    return chebyshev.chebint(np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1)), lbnd=-1)
 
 
-TO_CELLS = _cell_weights(FINE)
-FINE_WEIGHTS, HALF_WEIGHTS = TO_CELLS.sum(axis=1), _cell_weights(FINE[::2]).sum(axis=1)
+TO_INTEGRAL = _to_integral(FINE)
+TO_CELLS = np.diff(chebyshev.chebval(FINE, TO_INTEGRAL))
+FINE_WEIGHTS, HALF_WEIGHTS = TO_INTEGRAL.sum(axis=0), _to_integral(FINE[::2]).sum(axis=0)
 
 # The first panels' edges, in standard deviations from a peak. None is on it: a density can be
 # singular exactly there, as a normal mean's is at a lone observation.
@@ -96,6 +96,22 @@ class Integrals(NamedTuple):
         densities = np.exp(panels.fine_logs() - self.log_totals[panels.rows, None])
         masses = np.nan_to_num(densities, posinf=0) @ TO_CELLS * np.diff(panels.ends) / 2
         return np.maximum(masses, 0)
+
+    def cdf(self, u: Floats) -> Floats:
+        """Each row's probability below each of the increasing u, (rows, len(u))."""
+        panels, shape = self.panels, (len(self.log_totals), len(u) + 1)
+        first = np.searchsorted(u, panels.ends[:, 0], side="right")
+        last = np.searchsorted(u, panels.ends[:, 1])
+        whole, shares = np.zeros(shape), np.exp(panels.log_masses - self.log_totals[panels.rows])
+        np.add.at(whole, (panels.rows, last), shares)
+        below = np.cumsum(whole, axis=1)[:, :-1]
+        cut = panels.pick(first < last)
+        densities = np.nan_to_num(np.exp(cut.fine_logs() - self.log_totals[cut.rows, None]))
+        series = densities @ TO_INTEGRAL.T * np.diff(cut.ends) / 2
+        own, index = np.nonzero((u > cut.ends[:, :1]) & (u < cut.ends[:, 1:]))
+        x = pieces.local(cut.ends[own], u[index, None])[:, 0]
+        below[cut.rows[own], index] += chebyshev.chebval(x, series.T[:, own], tensor=False)
+        return below
 
 
 class Accuracy(NamedTuple):

@@ -63,20 +63,26 @@ def summits_of_ripples(
         else:
             grid = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, len(lines))
             values = _section(height, peak, rippled, grid).reshape(shape)
-        index = np.nonzero(
-            (values == scipy.ndimage.maximum_filter(values, 3)) & np.isfinite(values)
-        )
-        u, steps = np.tile(peak, (len(index[0]), 1)), np.full((len(index[0]), d), np.inf)
-        for j, own, at in zip(rippled, nodes, index, strict=True):
-            u[:, j], steps[:, j] = own[at], np.gradient(own)[at]
-        # A summit can rise above the highest value near it by as much as they fall beside that.
-        hopes = 2 * values[index] - scipy.ndimage.minimum_filter(values, 3)[index]
-        found.append((u, steps, values[index], hopes))
+        found.append(grid_summits(peak, rippled, nodes, values))
     u, steps, values, hopes = map(np.concatenate, zip(*found, strict=True))
     # A level stretch is all summits, and no peak.
     chosen = (hopes > max(values.max(), height(peaks[:1])[0]) - DEPTH) & (hopes > values + 1e-6)
     chosen[np.argsort(-values)[:HOPEFUL]] = True
     return u[chosen], steps[chosen]
+
+
+def grid_summits(
+    through: Floats, axes: list[int], nodes: list[Floats], values: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The local maxima of a section: coordinates, steps, heights, and how high they may rise."""
+    index = np.nonzero((values == scipy.ndimage.maximum_filter(values, 3)) & np.isfinite(values))
+    u = np.tile(through, (len(index[0]), 1))
+    steps = np.full(u.shape, np.inf)
+    for j, own, at in zip(axes, nodes, index, strict=True):
+        u[:, j], steps[:, j] = own[at], np.gradient(own)[at]
+    # A summit can rise above the highest value near it by as much as they fall beside that.
+    hopes = 2 * values[index] - scipy.ndimage.minimum_filter(values, 3)[index]
+    return u, steps, values[index], hopes
 
 
 def resolved_line(

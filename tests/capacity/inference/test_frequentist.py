@@ -126,3 +126,22 @@ def test_distance_falls_as_the_root_of_k_where_the_theorem_holds():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("k", [10, 700])
+def test_values_of_theta_that_share_their_data_sets(k):
+    p = np.r_[0.3, 1e-7, 1 - 1e-7, np.linspace(0.3, 0.001, 40), 0.97]
+    found = coverage(Bernoulli(), reference_prior(Bernoulli()), p, k)
+    assert found == pytest.approx([binomial_coverage(each, k) for each in p], abs=1e-10)
+
+
+def test_a_phase_with_many_equal_modes():
+    fringes, k, x = 10, 10**4, np.arange(10**4 + 1)
+    model = channels.from_distribution(
+        lambda f: stats.bernoulli(np.cos(fringes * f / 2) ** 2), {"f": (0, np.pi)}
+    )
+    # θ is in the sixth of ten modes, each of which is a beta law.
+    p = np.sin(0.2 * np.pi) ** 2
+    wanted = stats.binom.pmf(x, k, p) @ (stats.beta.cdf(p, x + 0.5, k - x + 0.5) <= 0.9)
+    found = coverage(model, stats.uniform(0, np.pi), 0.54 * np.pi, k, 0.59, "upper")
+    assert found == pytest.approx(wanted, abs=1e-9)

@@ -249,6 +249,11 @@ def test_capacity_achieving_prior():
     assert result.weights == pytest.approx([0, 1 / 16, 15 / 16], abs=1e-5)
     assert (result.mode(), result.mean()) == pytest.approx((1, 31 / 32), abs=1e-5)
     assert result.marginal("p").interval(0.95) == pytest.approx([0.5, 1], abs=1e-5)
+    assert posterior(Bernoulli(), result, 0).mode() == pytest.approx(0.5, abs=1e-5)
+    plt.close(result.plot().figure)
+    for call in lambda: result.logpdf(0.5), result.to_numpyro, lambda: result.to_pymc(name="p"):
+        with pytest.raises(ValueError, match=r"2 atoms.*no density"):
+            call()
 
 
 def test_plots_return_their_axes():
