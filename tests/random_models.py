@@ -18,6 +18,7 @@ class Case(NamedTuple):
     rows: Callable
     probes: np.ndarray
     slack: float = 1e-11
+    tol: float = 1e-9
 
     def check(self, solution):
         check(solution, self.rows, self.probes, self.slack)

@@ -1,28 +1,39 @@
-"""Both bounds of a prior over two parameters, recomputed with none of the library's code."""
+"""Both bounds of a prior over two or three parameters, with none of the library's code."""
+
+import itertools
 
 import numpy as np
 import scipy
 
-STEP = 5 / 32
+# The trapezoid rule's step, in standard deviations, by the number of means.
+STEPS = {2: 5 / 32, 3: 1 / 4}
 
 
 def gaussian_redundancy(means, weights):
-    """The redundancy, as a function of unit-noise means in the plane, on a fine fixed lattice."""
+    """The redundancy, as a function of two or three unit-noise means, on a fine fixed lattice."""
+    dimension = means.shape[1]
+    step, built = STEPS[dimension], {}
+
+    def bumps(axes, at):
+        return [
+            np.exp(-((z - m[:, None]) ** 2) / 2) * step / np.sqrt(2 * np.pi)
+            for z, m in zip(axes, at.T, strict=True)
+        ]
 
     def curve(points):
         both = np.vstack([means, points])
-        x, y = (np.floor(own.min()) + np.arange(-9, np.ptp(own) + 10, STEP) for own in both.T)
-
-        def bumps(at):
-            return (
-                scipy.stats.norm.pdf(z - m[:, None]) * STEP
-                for z, m in zip((x, y), at.T, strict=True)
-            )
-
-        across, up = bumps(means)
-        logs = np.log(np.maximum((across.T * weights) @ up / STEP**2, 1e-300))
-        across, up = bumps(points)
-        return -np.log(2 * np.pi * np.e) - ((across @ logs) * up).sum(axis=1)
+        ends = tuple(zip(np.floor(both.min(axis=0)), np.ceil(both.max(axis=0)), strict=True))
+        if ends not in built:
+            axes = [np.arange(low - 9, high + 9, step) for low, high in ends]
+            terms = itertools.chain(*((b, [0, 1 + i]) for i, b in enumerate(bumps(axes, means))))
+            mixture = np.einsum(weights, [0], *terms, range(1, 1 + dimension), optimize=True)
+            built[ends] = axes, np.log(np.maximum(mixture / step**dimension, 1e-300))
+        axes, logs = built[ends]
+        first, *others = bumps(axes, points)
+        sums = first @ logs.reshape(len(logs), -1)
+        for own in others:
+            sums = (own[:, None] @ sums.reshape(*own.shape, -1))[:, 0]
+        return -dimension / 2 * np.log(2 * np.pi * np.e) - sums[:, 0]
 
     return curve
 
@@ -32,20 +43,36 @@ def table_redundancy(rows, weights):
     return lambda others: scipy.special.rel_entr(others, weights @ rows).sum(axis=1)
 
 
+def multinomial(k, size):
+    """From probabilities (n, size) to the rows of their counts in k draws."""
+    every = itertools.product(range(k + 1), repeat=size - 1)
+    counts = np.array([(*each, k - sum(each)) for each in every if sum(each) <= k])
+    ways = scipy.special.gammaln(k + 1) - scipy.special.gammaln(counts + 1).sum(axis=1)
+    return lambda chances: np.exp(np.log(chances.clip(1e-300)) @ counts.T + ways)
+
+
 def highest(curve, ranges, side=161, extra=(), starts=60):
     """The top of a function on a box: a fine grid, then ever finer ones around its best points."""
     low, high = np.transpose(ranges).astype(float)
-    axes = np.linspace(low, high, side).T
-    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-    values = curve(points.reshape(-1, 2)).reshape(side, side)
-    peaks = values >= scipy.ndimage.maximum_filter(values, 3)
-    best = np.vstack(
-        [points[peaks][np.argsort(-values[peaks])[:starts]], np.reshape(extra, (-1, 2))]
-    )
-    offsets = np.stack(np.meshgrid(*[np.linspace(-1, 1, 7)] * 2), axis=-1).reshape(-1, 2)
-    for level in range(12):
-        near = np.clip(best[:, None] + offsets * (high - low) / side * 2 / 2.5**level, low, high)
-        found = curve(near.reshape(-1, 2)).reshape(len(best), -1)
+    dimension = len(low)
+
+    def mesh(axes):
+        return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, dimension)
+
+    def at(points):
+        return np.concatenate(
+            [curve(part) for part in np.array_split(points, 1 + len(points) // 4096)]
+        )
+
+    points = mesh(np.linspace(low, high, side).T)
+    values = at(points)
+    peaks = values >= scipy.ndimage.maximum_filter(values.reshape([side] * dimension), 3).ravel()
+    best = points[peaks][np.argsort(-values[peaks])[:starts]]
+    best = np.vstack([best, np.reshape(extra, (-1, dimension))])
+    offsets = mesh([np.linspace(-1, 1, 11 - 2 * dimension)] * dimension) * (high - low) / side
+    for level in range(14):
+        near = np.clip(best[:, None] + 2 * offsets / 2.2**level, low, high)
+        found = at(near.reshape(-1, dimension)).reshape(len(best), -1)
         best = near[np.arange(len(best)), found.argmax(axis=1)]
     return max(found.max(), values.max())
 

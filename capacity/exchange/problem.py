@@ -88,12 +88,12 @@ def binding(problem: Problem[AnyChannel], prior: Candidate | Guess) -> Floats:
     return np.where(spent, prior.multipliers, 0)
 
 
-def is_feasible(problem: Problem[AnyChannel], candidate: Candidate) -> bool:
+def is_feasible(problem: Problem[AnyChannel], prior: Candidate | Guess) -> bool:
     """Whether the prior meets its budgets, with no negative price on an inequality."""
     if problem.costs is None:
         return True
-    values, budgets, equal = problem.costs(candidate.atoms)
-    over, rounding = values @ candidate.weights - budgets, MET * np.abs(values) @ candidate.weights
+    values, budgets, equal = problem.costs(prior.atoms)
+    over, rounding = values @ prior.weights - budgets, MET * np.abs(values) @ prior.weights
     return bool(
-        ((over <= rounding) & np.where(equal, over >= -rounding, candidate.multipliers >= 0)).all()
+        ((over <= rounding) & np.where(equal, over >= -rounding, prior.multipliers >= 0)).all()
     )

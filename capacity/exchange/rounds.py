@@ -30,9 +30,9 @@ class Search(ABC):
 
     @abstractmethod
     def next_round(
-        self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
+        self, last: Candidate | None, accuracy: float, goal: float, stalls: int
     ) -> Candidate | None:
-        """A better prior, with new atoms at the peaks above `threshold`, if there is room."""
+        """A prior nearer to a gap of `goal`, with weights good to `accuracy`, if there is room."""
 
     def determine(self, last: Candidate, goal: float) -> tuple[Candidate | None, float]:
         """The optimum itself, if it can be had from here; and the gap to go on to if not."""
@@ -45,11 +45,11 @@ def close_gap(
     """Rounds until the gap is `tolerance(lower)`. `gap` is about what the first one will leave."""
     bounds: list[tuple[float, float]] = []
     best = last = None
-    goal, threshold, stalls = tolerance(1.0), 0.0, 0
+    goal, stalls = tolerance(1.0), 0
     with progress(None, "Solving") as bar:
         while True:
             accuracy = max(goal / 8, AHEAD * min(gap, FIRST_GAP))
-            if (last := search.next_round(last, accuracy, threshold, stalls)) is None:
+            if (last := search.next_round(last, accuracy, goal, stalls)) is None:
                 break
             bounds.append((last.lower, last.survey.upper))
             stalls = stalls + 1 if best and not last.gap < best.gap / 2 else 0
@@ -63,7 +63,6 @@ def close_gap(
                 return determined(polished, bounds)
             if best.gap <= goal or stalls >= search.patience or len(bounds) >= rounds:
                 break
-            threshold = max(goal / 2, 2 * accuracy)
     assert best is not None
     return Optimum(best, bounds, False)
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from capacity.exchange.problem import Candidate, Guess, Problem, binding, is_feasible
-from capacity.few_parameters.search import assess, quadrature_error
+from capacity.few_parameters.bounds import assess, quadrature_error
 from capacity.few_parameters.slide import System, slide, tidy
 from capacity.few_parameters.terrain import HELD, Terrain
+from capacity.finite.budgets import solve_small
 from channels.few_parameters.channel import CubeChannel
 from channels.few_parameters.fitting import has_twins
 
@@ -16,7 +17,6 @@ MOST_ATOMS = 160
 MOST_ENTRIES = 2e7
 # Atoms nearer to each other than this share of a standard deviation stand for one.
 CLUSTER = 0.05
-PATIENCE = 12
 # Atoms count as determined when their weights, and their places in deviations, are known to this.
 DETERMINED = 1e-5
 # To that end the outcome nodes are refined to this error, while they are fewer than this.
@@ -30,37 +30,39 @@ CLEAR = 1e-9
 class Polished(NamedTuple):
     channel: CubeChannel
     best: Candidate
-    quadrature: float
     resolved: bool
 
 
-def polish(
-    problem: Problem[CubeChannel], rough: Candidate, quadrature: float, allowed: float
-) -> Polished | None:
-    """The prior once Newton's method has run its course, unless its gap is over what is allowed."""
+def polish(problem: Problem[CubeChannel], prior: Guess, goal: float) -> Polished | None:
+    """The prior once Newton's method has run its course, unless that is short of the goal."""
     channel = problem.channel
-    prior = Guess(rough.atoms, rough.weights, binding(problem, rough))
-    prior = tidy(problem, prior, CLUSTER * channel.unit)
+    prior = tidy(
+        problem, prior._replace(multipliers=binding(problem, prior)), CLUSTER * channel.unit
+    )
     if len(prior.atoms) > MOST_ATOMS or len(prior.atoms) * len(channel.law) > MOST_ENTRIES:
         return None
+    terrain = slide(problem, prior, 4 * channel.rounding)
+    # Finer nodes are costly, so first see whether the finest would be enough.
+    least = channel.rounding + (0 if channel.law.exact else FINE / MARGIN)
     # A cost may tell twins apart, so under a budget the rival peaks alone decide.
-    hopeful = problem.costs is not None or not has_twins(channel)
-    while hopeful and quadrature > FINE and len(channel.law) < FEW_NODES:
-        channel = channel.refined() or channel
-        quadrature = quadrature_error(channel, rough)
-    problem = problem._replace(channel=channel)
-    noise = channel.rounding + quadrature
-    terrain = slide(problem, prior, 4 * channel.rounding, PATIENCE)
-    if not terrain.unrest < allowed:
+    hopeful = terrain.unrest < max(CLEAR, MARGIN * least) and is_determined(problem, terrain, least)
+    hopeful = hopeful and (problem.costs is not None or not has_twins(channel))
+    noise = channel.rounding
+    if hopeful and not channel.law.exact:
+        while (error := quadrature_error(channel, prior)) > FINE and len(channel.law) < FEW_NODES:
+            channel = channel.refined() or channel
+        problem, noise = problem._replace(channel=channel), noise + error
+        terrain = slide(problem, terrain.prior, max(4 * channel.rounding, error))
+        hopeful = is_determined(problem, terrain, noise)
+    if not (terrain.unrest < goal / 2 and is_feasible(problem, terrain.prior)):
         return None
-    hopeful = hopeful and terrain.unrest < MARGIN * noise and is_determined(problem, terrain, noise)
     margin = max(MARGIN * noise, CLEAR * channel.unit**2)
-    slack, depth = (min(margin, allowed) / 4, margin) if hopeful else (allowed / 4, 0)
+    hopeful = hopeful and terrain.unrest < MARGIN * noise
+    slack, depth = (min(margin, goal) / 4, margin) if hopeful else (goal / 4, 0)
     best = assess(problem, terrain.prior, slack, depth)
-    if not (is_feasible(problem, best) and best.gap <= allowed):
-        return None
-    resolved = hopeful and best.gap < margin and stands_alone(channel, best, margin)
-    return Polished(channel, best, quadrature_error(channel, best), resolved)
+    return Polished(
+        channel, best, hopeful and best.gap < margin and stands_alone(channel, best, margin)
+    )
 
 
 def is_determined(problem: Problem[CubeChannel], terrain: Terrain, noise: float) -> bool:
@@ -69,8 +71,11 @@ def is_determined(problem: Problem[CubeChannel], terrain: Terrain, noise: float)
     if not (curvatures > MARGIN * noise).all():
         return False
     system = System(problem, terrain, 0.0)
-    unknowns, conditions = system.border.shape
-    inverse = system.solve(np.eye(unknowns), np.zeros((conditions, 1)))[0]
+    inverse, responses = system.free(np.eye(len(system.border))), system.responses
+    if not np.isfinite(inverse).all():
+        return False
+    shifts = [solve_small(system.border.T @ responses, unit) for unit in np.eye(responses.shape[1])]
+    inverse -= responses @ np.array(shifts) @ responses.T
     doubts = noise * np.linalg.norm(inverse, axis=1).reshape(len(weights), -1)
     places = np.where(curvatures < HELD, doubts[:, 1:] / weights[:, None], 0)
     return bool(

@@ -10,6 +10,7 @@ import numpy as np
 
 from capacity.exchange.problem import Guess, Problem
 from capacity.few_parameters.terrain import Terrain
+from capacity.finite.budgets import solve_small
 from channels.arrays import Floats, totals
 from channels.few_parameters.cells import net
 from channels.few_parameters.channel import CubeChannel
@@ -18,19 +19,20 @@ from channels.forms.form import TINY
 # Differences of the rows span this share of a standard deviation.
 NUDGE = 1e-5
 # One step moves an atom by at most this many deviations, and leaves it this share of its weight.
-FURTHEST = 0.7
+FURTHEST = 0.6
 LEAST_KEPT = 0.02
 # An atom is dropped below this share of an even weight, if a step has just cut it to SHRINKING.
 CRUMB, SHRINKING = 1e-3, 0.6
 # The damping falls by this after a good step, and rises by this after a bad one. It stays above
 # this share of the unrest: less gains more information, but leaves the gap wider.
-EASE, STIFFEN = 5.0, 6.0
-TIED = 0.3
+EASE, STIFFEN = 10.0, 6.0
+TIED = 0.1
 # The mixture is linear in the weights, so they need only this share of the damping.
 LINEAR = 0.3
-# A move along a curved valley is followed by this many corrections with the same factor.
-CORRECTIONS = 2
-MOST_STEPS = 200
+# A step is bent up to this many times, until a bend gains under this share of what the step does.
+BENDS, STRAIGHT = 4, 1e-2
+# Slow headway means that an atom is missing, which a survey will find.
+PATIENCE, MOST_STEPS = 7, 200
 # Slopes from differences lead to a prior whose information falls short of the best by up to this.
 BIAS = 1e-11
 # Atoms further apart than this many deviations are never merged.
@@ -49,7 +51,7 @@ class System:
         self.axes = axes * np.where(((nudged < 0) | (nudged > 1)).any(axis=2), -1, 1)[..., None]
         nudged = atoms[:, None] + NUDGE * self.axes * terrain.scales[:, None]
         points = np.concatenate([atoms[:, None], nudged.clip(0, 1)], axis=1)
-        count, group = points.shape[:2]
+        (count, group), points = points.shape[:2], points.reshape(-1, atoms.shape[1])
 
         def differentiate(values: Floats) -> Floats:
             grouped = values.reshape(len(values) // group, group, values.shape[1])
@@ -57,62 +59,67 @@ class System:
             grouped[:, 1:] *= 1 / NUDGE
             return values
 
-        form = problem.channel.coarse.tiled(points)
-        mixture = form.mix(np.outer(weights, np.eye(group)[0]).ravel())
+        form = problem.channel.coarse.tiled(points, group)
+        mixture = problem.channel.coarse.mixture(atoms, weights)
         for tile in form.tiles:
             differentiate(tile.values)
-        spending = problem.spending(points.reshape(count * group, -1))[multipliers != 0]
+        spending = problem.spending(points)[multipliers != 0]
         self.border = differentiate(np.vstack([np.ones(count * group), spending]).T.copy())
         # An atom whose redundancy falls short is bound for weight zero, as on a central path.
         own = np.column_stack([np.maximum(-terrain.excess, 0), np.abs(curvatures)])
-        self.damping = np.outer(damping / weights, [LINEAR, *[1] * (group - 1)]).ravel()
-        self.free = form.newton(mixture, (own / weights[:, None]).ravel() + self.damping)
+        own += damping * np.array([LINEAR, *[1] * (group - 1)])
+        self.diagonal = (own / weights[:, None]).ravel()
+        self.free = form.newton(mixture, self.diagonal)
         self.responses = self.free(self.border)
-        self.scales, self.taken = terrain.scales, np.zeros(count * group)
+        self.problem, self.terrain, self.form = problem, terrain, form
+        self.mixture = np.maximum(mixture, TINY)
 
     def solve(self, rhs: Floats, owed: Floats) -> tuple[Floats, Floats]:
         """The unknowns, which change the conditions by −`owed`, and the change of their prices."""
-        free, matrix = self.free(rhs), self.border.T @ self.responses
-        sizes = np.sqrt(np.abs(matrix.diagonal())) + TINY**0.25
-        if not np.isfinite(matrix).all():
-            return free * np.nan, owed
-        inverse = np.linalg.pinv(matrix / np.outer(sizes, sizes)) / np.outer(sizes, sizes)
-        shifts = inverse @ (self.border.T @ free + owed)
+        free = self.free(rhs)
+        shifts = solve_small(self.border.T @ self.responses, self.border.T @ free + owed)
         return free - self.responses @ shifts, shifts[1:]
 
-    def step(self, terrain: Terrain) -> Guess | None:
-        """The prior after a step from the system's own terrain, or a correction from another."""
-        atoms, weights, multipliers = terrain.prior
-        slopes = terrain.slopes * ~terrain.held * self.scales / terrain.scales
-        pull = np.column_stack([terrain.excess, np.vecdot(self.axes, slopes[:, None])])
-        owed = np.append(0, terrain.spending[multipliers != 0] @ weights)
-        step, shifts = self.solve(pull.ravel() - self.damping * self.taken, owed)
-        if not np.isfinite(step).all():
-            return None
-        self.taken += step
-        step = step.reshape(pull.shape)
+    def step(self) -> Guess | None:
+        """The prior after a step, which is bent until the mixture changes as the system foretold.
+
+        The optimum lies along a narrow, curved valley, which a straight step soon leaves.
+        """
+        problem, terrain = self.problem, self.terrain
+        prior, binds = terrain.prior, terrain.prior.multipliers != 0
+        slopes = np.vecdot(self.axes, (terrain.slopes * ~terrain.held)[:, None])
+        rhs = pull = np.column_stack([terrain.excess, slopes]).ravel()
+        taken, spending, gains = np.zeros(len(pull)), terrain.spending, list[float]()
+        while True:
+            step, shifts = self.solve(rhs, np.append(0, spending[binds] @ prior.weights))
+            gains.append(abs(float(step @ rhs)))
+            if not gains[-1] < min(gains[1:-1], default=np.inf):
+                return None if prior is terrain.prior else prior
+            taken += step
+            prices = terrain.prior.multipliers.copy()
+            prices[binds] += shifts
+            prior = self.moved(taken.reshape(len(slopes), -1), prices)
+            if len(gains) > BENDS or gains[-1] < STRAIGHT * gains[0]:
+                return prior
+            mixture = problem.channel.coarse.mixture(prior.atoms, prior.weights)
+            change = np.log(np.maximum(mixture, TINY) / self.mixture)
+            rhs = pull - self.form.expect(change) - self.diagonal * taken
+            spending = problem.spending(prior.atoms)
+
+    def moved(self, step: Floats, prices: Floats) -> Guess:
+        atoms, weights, _ = self.terrain.prior
         new = np.maximum(weights + step[:, 0], LEAST_KEPT * weights)
         moves = (step[:, None, 1:] @ self.axes)[:, 0] / np.maximum(new, weights / 2)[:, None]
         moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True) / FURTHEST, 1)
-        prices = multipliers.copy()
-        prices[multipliers != 0] += shifts
-        return Guess(np.clip(atoms + moves * self.scales, 0, 1), new / new.sum(), prices)
+        return Guess(np.clip(atoms + moves * self.terrain.scales, 0, 1), new / new.sum(), prices)
 
 
 def advance(problem: Problem[CubeChannel], terrain: Terrain, damping: float) -> Terrain | None:
-    """The terrain after one step and its corrections, unless that is no better."""
-    system, trial, best = System(problem, terrain, damping), terrain, None
-    for _ in range(1 + CORRECTIONS):
-        if (prior := system.step(trial)) is None:
-            break
-        before, trial = trial, Terrain.of(problem, prior)
-        if before is not terrain and not improves(problem, trial, before):
-            break
-        if improves(problem, trial, terrain):
-            best = trial
-            if trial.unrest < terrain.unrest / 2:
-                break
-    return best
+    """The terrain after one step, unless that is no better."""
+    if (prior := System(problem, terrain, damping).step()) is None:
+        return None
+    trial = Terrain.of(problem, prior)
+    return trial if improves(problem, trial, terrain) else None
 
 
 def improves(problem: Problem[CubeChannel], new: Terrain, old: Terrain) -> bool:
@@ -135,6 +142,8 @@ def tidy(problem: Problem[CubeChannel], prior: Guess, radius: float) -> Guess:
     atoms, weights = prior.atoms[order], prior.weights[order]
     features, distance = alike(problem, atoms, prior.multipliers)
     taken, joined = net(features, distance, radius)
+    if len(taken) == len(atoms):
+        return prior
     offsets = atoms - atoms[heads := taken[joined]]
     near = (np.abs(offsets) < 2 * radius * channel.scales[channel.cells.locate(atoms)]).all(axis=1)
     twins = distance(features, features[heads]) * channel.unit <= radius**2
@@ -165,7 +174,9 @@ def alike(
     return np.hstack([features, spending * prices]), distance
 
 
-def slide(problem: Problem[CubeChannel], prior: Guess, accuracy: float, patience: int) -> Terrain:
+def slide(
+    problem: Problem[CubeChannel], prior: Guess, accuracy: float, patience: int = PATIENCE
+) -> Terrain:
     """Climb until every atom is within `accuracy` of a peak at the common height.
 
     After `patience` steps that do not halve the unrest, the calmest terrain so far is returned.

@@ -7,8 +7,8 @@ import numpy as np
 from capacity.exchange.conclusion import QUADRATURE_SHARE, Goals, conclude
 from capacity.exchange.problem import Guess, Problem
 from capacity.exchange.rounds import FIRST_GAP, MOST_ROUNDS, Optimum, close_gap
-from capacity.few_parameters.polish import polish
-from capacity.few_parameters.search import RegionSearch, first_support, quadrature_error
+from capacity.few_parameters.bounds import quadrature_error
+from capacity.few_parameters.search import RegionSearch, first_support
 from capacity.few_parameters.survey import survey
 from capacity.finite import Costs, one_blas_thread
 from capacity.pricing import costs_at
@@ -42,6 +42,8 @@ def solve_region(request: Request) -> Solution:
         for attempts_left in reversed(range(1 + MOST_REFINEMENTS)):
             goals, gap = Goals(request, channel, default), 0 if search.carried else FIRST_GAP
             best, path, resolved = close_gap(search, goals.solver, rounds - len(bounds), gap)
+            if search.polished and search.polished.best is best:
+                channel, _, resolved = search.polished
             bounds += path
             quadrature, finer = quadrature_error(channel, best), channel.refined()
             wanted = request.gap(default, best.lower, 40 * channel.rounding)
@@ -50,10 +52,6 @@ def solve_region(request: Request) -> Solution:
                 break
             search.problem = search.problem._replace(channel=(channel := finer))
             search.carried = Guess(*best[:3])
-        allowed = goals.solver(best.lower)
-        if best.gap <= allowed and search.walls is None:
-            polished = polish(search.problem, best, quadrature, allowed)
-            channel, best, quadrature, resolved = polished or (channel, best, quadrature, False)
     theta, optimum = channel.cube.reported(best.atoms), Optimum(best, bounds, resolved)
     return conclude(Goals(request, channel, default), recipe, theta, optimum, quadrature)
 
@@ -91,6 +89,6 @@ def landmarks(request: Request, channel: CubeChannel) -> Floats:
                     return sign * priced(request, points).values[row]
 
                 best = probes[np.argmax(sign * values)]
-                top = survey(curve, channel.cells, (sign * values).max(), 1e3 * EPSILON, 1.0)
+                top = survey(curve, channel.cells, (sign * values).max(), 1e3 * EPSILON, 1, True)
                 found += [best[None], top.points[:1]]
     return np.vstack(found)

@@ -10,10 +10,12 @@ from channels.arrays import EPSILON, Bools, Floats, Ints
 from channels.cube import lattice
 from channels.few_parameters.cells import SIDE, Cells
 from channels.few_parameters.quadratic import Quadratics
+from channels.forms.form import TINY
 
 # A parabola through three of five points is taken to miss by at most these many third and fourth
-# differences. A smooth function needs a sixteenth of the first; a kink or a cusp needs both.
-THIRD, FOURTH = 1.5, 7.0
+# differences. A cusp needs the first pair. A smooth function needs a third of the second pair, and
+# an entropy's θ log θ at a face two thirds.
+AT_CUSP, SMOOTH = (1.5, 7.0), (0.2, 0.2)
 # The same for what a quadratic in several variables misses at the points themselves.
 MIXED = 1.5
 # A crest with a kink along it would need millions of boxes. Its height changes smoothly, so within
@@ -24,14 +26,15 @@ MOST_LEVELS = 200
 
 
 class Boxes(NamedTuple):
-    """Boxes, the function at three points along each axis, each axis's part of the error, and
-    which of the first boxes each was cut from.
+    """Boxes, the function at three points along each axis, each axis's part of the error, the
+    factors of its estimate, and which of the first boxes each was cut from.
     """
 
     lower: Floats
     widths: Floats
     values: Floats
     errors: Floats
+    caution: Floats
     origins: Ints
 
     def take(self, kept: Bools) -> "Boxes":
@@ -45,34 +48,33 @@ def lines(dimension: int) -> Ints:
     return np.array([np.moveaxis(index, axis, 0).reshape(3, -1) for axis in range(dimension)])
 
 
-def survey(curve: Curve, cells: Cells, floor: float, slack: float, share: float) -> Survey:
+def survey(
+    curve: Curve, cells: Cells, floor: float, slack: float, share: float, rough: bool = False
+) -> Survey:
     """The peaks that are more than `share` of the way from `floor` to the highest, and a bound.
 
     Peaks near the floor are measured to `slack`, and so is the highest if the share is 1. They come
-    highest first.
+    highest first. The curve is smooth wherever the model is, unless it is called `rough`.
     """
     points, index = cells.probes
-    boxes = quarters(cells, np.minimum(curve(points), HUGE)[index])
-    found, highest, upper = [], floor, -np.inf
+    caution = np.where((cells.rough | rough)[:, None], AT_CUSP, SMOOTH)
+    boxes = quarters(cells, np.minimum(curve(points), HUGE)[index], caution)
+    found, highest, upper, dimension = [], floor, -np.inf, points.shape[1]
     for level in range(MOST_LEVELS + 1):
         highest = max(highest, boxes.values.max())
         worth = floor + share * (highest - floor)
-        fit, errors = fitted(boxes)
+        errors = boxes.errors + MIXED * misfit(boxes.values, dimension)
         error = errors.sum(axis=1)
-        # Most boxes fall so far short that a cruder bound than the quadratic's top dismisses them.
-        rim = boxes.values.max(axis=1) + np.abs(fit.bends).sum(axis=(1, 2)) / 8 + 2 * error
-        near = rim > worth - slack
-        upper = max(upper, rim[~near].max(initial=-np.inf))
-        boxes, errors, error = boxes.take(near), errors[near], error[near]
-        tops, places = Quadratics._make(field[near] for field in fit).tops()
+        tops, places = Quadratics.through(boxes.values, dimension).tops()
         wanted = np.maximum(slack, (1 - share) * ROUGH * (np.maximum(tops, worth) - floor))
         live = (error > wanted) & (tops + error > worth + slack) & (level < MOST_LEVELS)
         upper = max(upper, (tops + error)[~live].max(initial=-np.inf))
         peaks = np.column_stack([tops, boxes.lower + boxes.widths * (places + 1) / 2])
-        found.append(peaks[error <= wanted])
+        found.append(peaks[(error <= wanted) & (tops + error > worth - slack)])
         if not live.any():
             break
-        live[live] = nearest(boxes.origins[live], boxes.values[live].max(axis=1))
+        if np.count_nonzero(live) > CREST:
+            live[live] = nearest(boxes.origins[live], boxes.values[live].max(axis=1))
         boxes = halves(curve, boxes.take(live), errors[live].argmax(axis=1))
     peaks = np.vstack(found)
     peaks = peaks[np.argsort(-peaks[:, 0])]
@@ -80,18 +82,19 @@ def survey(curve: Curve, cells: Cells, floor: float, slack: float, share: float)
     return Survey(peaks[:, 1:].clip(0, 1), peaks[:, 0], float(upper) if upper < HUGE else np.inf)
 
 
-def roughness(values: Floats, axis: int) -> Floats:
+def roughness(values: Floats, axis: int, caution: Floats) -> Floats:
     """For each row, the most by which parabolas along an axis of five points may miss."""
     thirds = np.diff(values, 3, axis)
-    terms = THIRD * np.abs(thirds) + FOURTH * np.abs(np.diff(thirds, axis=axis))
+    third, fourth = caution.T.reshape(2, -1, *[1] * (values.ndim - 1))
+    terms = third * np.abs(thirds) + fourth * np.abs(np.diff(thirds, axis=axis))
     return terms.reshape(len(values), -1).max(axis=1)
 
 
-def quarters(cells: Cells, values: Floats) -> Boxes:
+def quarters(cells: Cells, values: Floats, caution: Floats) -> Boxes:
     """The cells, halved along every axis, from the values at their probes."""
     dimension = cells.lower.shape[1]
     shaped = values.reshape(-1, *[SIDE] * dimension)
-    errors = np.column_stack([roughness(shaped, 1 + axis) for axis in range(dimension)])
+    errors = np.column_stack([roughness(shaped, 1 + axis, caution) for axis in range(dimension)])
     corners, widths = lattice(2, dimension), (cells.upper - cells.lower) / 2
     own = 2 * (corners[:, None] + lattice(3, dimension)) @ SIDE ** np.arange(dimension)[::-1]
     return Boxes(
@@ -99,20 +102,25 @@ def quarters(cells: Cells, values: Floats) -> Boxes:
         widths.repeat(len(corners), axis=0),
         values[:, own.astype(int)].reshape(-1, 3**dimension),
         errors.repeat(len(corners), axis=0),
+        caution.repeat(len(corners), axis=0),
         np.arange(len(cells) * len(corners)),
     )
 
 
-def fitted(boxes: Boxes) -> tuple[Quadratics, Floats]:
-    """Each box's quadratic, and its errors by axis."""
-    dimension = boxes.lower.shape[1]
-    fit = Quadratics.through(boxes.values, dimension)
-    misses = (boxes.values - fit.at(2 * lattice(3, dimension)[None] - 1)).T
-    # What is missed is put down to the axes along which it bends, or failing that changes.
-    first, middle, last = np.moveaxis(misses[lines(dimension)], 1, 0)
+@functools.cache
+def residuals(dimension: int) -> Floats:
+    """From a box's values to what its quadratic misses at each point."""
+    every, points = np.eye(3**dimension), 2 * lattice(3, dimension).T[..., None] - 1
+    return every - Quadratics.through(every, dimension).at(points)
+
+
+def misfit(values: Floats, dimension: int) -> Floats:
+    """What each box's quadratic misses, shared out between its axes."""
+    misses = residuals(dimension) @ values.T
+    # It is put down to the axes along which it bends, or failing that changes.
+    first, middle, last = misses[lines(dimension).swapaxes(0, 1)]
     blame = (np.abs(first + last - 2 * middle) + np.abs(last - first) / 8).max(axis=1)
-    blame *= np.abs(misses).max(axis=0) / np.maximum(blame.sum(axis=0), 1e-300)
-    return fit, boxes.errors + MIXED * blame.T
+    return (blame * (np.abs(misses).max(axis=0) / np.maximum(blame.sum(axis=0), TINY))).T
 
 
 def nearest(origins: Ints, heights: Floats) -> Bools:
@@ -125,7 +133,7 @@ def nearest(origins: Ints, heights: Floats) -> Bools:
 
 def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     """Each box cut in two across its axis, with the function at the points that this adds."""
-    lower, widths, values, errors, origins = boxes
+    lower, widths, values, errors, caution, origins = boxes
     count, dimension = lower.shape
     rows, line = np.arange(count), lines(dimension)[axes]
     nodes = lattice(3, dimension)[line]
@@ -135,16 +143,17 @@ def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     along[:, 1::2] = np.minimum(curve(points.reshape(-1, dimension)), HUGE).reshape(count, 2, -1)
     # Across a jump, or a cusp too sharp for float64, a box ends up flat on its higher side.
     (thin,) = np.nonzero(widths[rows, axes] <= 4 * EPSILON * np.maximum(lower[rows, axes], EPSILON))
-    side = along[thin].max(axis=2).argmax(axis=1)
-    along[thin] = along[thin, side, None]
-    lower[thin, axes[thin]] += widths[thin, axes[thin]] * side / (SIDE - 1)
-    widths[thin, axes[thin]] = 0
+    if len(thin):
+        side = along[thin].max(axis=2).argmax(axis=1)
+        along[thin] = along[thin, side, None]
+        lower[thin, axes[thin]] += widths[thin, axes[thin]] * side / (SIDE - 1)
+        widths[thin, axes[thin]] = 0
 
     widths[rows, axes] /= 2
-    errors[rows, axes] = roughness(along, 1)
+    errors[rows, axes] = roughness(along, 1, caution)
     second, others = lower.copy(), values.copy()
     second[rows, axes] += widths[rows, axes]
     values[rows[:, None, None], line] = along[:, :3]
     others[rows[:, None, None], line] = along[:, 2:]
-    pairs = zip(boxes, (second, widths, others, errors, origins), strict=True)
+    pairs = zip(boxes, (second, widths, others, errors, caution, origins), strict=True)
     return Boxes._make(map(np.concatenate, pairs))

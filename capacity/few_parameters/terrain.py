@@ -46,7 +46,8 @@ class Terrain:
         offsets.append(strides[:, pairs[0]] + strides[:, pairs[1]])
         points = (atoms[:, None] + np.concatenate(offsets, axis=1)).reshape(-1, dimension)
 
-        values, spending = channel.divergence(np.log(mixture))(points), problem.spending(points)
+        values = channel.divergence(np.log(mixture), len(points) // count)(points)
+        spending = problem.spending(points)
         charged = (values - multipliers @ spending).reshape(count, -1)
         near, far, both = np.split(charged[:, 1:] - charged[:, :1], [dimension, 2 * dimension], 1)
         own = far - second * near

@@ -28,7 +28,7 @@ class LineSearch(Search):
     resolve: bool
 
     def next_round(
-        self, last: Candidate | None, accuracy: float, threshold: float, stalls: int
+        self, last: Candidate | None, accuracy: float, goal: float, stalls: int
     ) -> Candidate | None:
         channel = self.problem.channel
         if last is None:
@@ -36,7 +36,7 @@ class LineSearch(Search):
         if stalls == 2 and channel.smooth:
             # Where a grid is only just fine enough, refining one spot upsets the next.
             self.base = distinct(channel, self.base, subdivide(channel.grid, 2))
-        support = next_support(channel, self.base, last, threshold)
+        support = next_support(channel, self.base, last, max(goal / 2, 2 * accuracy))
         if len(support) > channel.most_inputs:
             return None
         return settle(self.problem, support, last, accuracy)

@@ -53,30 +53,32 @@ class CubeChannel:
             likeliest = law.statistics[:, law.logs(coefficients).argmax(axis=1)]
             self.rounding += 4 * EPSILON * np.abs(coefficients * likeliest.T).sum(axis=1).max()
 
-    def _reaching(self, points: Floats) -> list[tuple[Ints, slice]]:
-        """For each run of outcomes, the points that reach it."""
+    def _reaching(self, points: Floats, group: int) -> list[tuple[Ints, slice]]:
+        """For each run of outcomes, the points that reach it.
+
+        Each `group` of points in a row reach what their first one does, so that differences
+        between them are smooth.
+        """
         if len(self.runs) == 1:
             return [(np.arange(len(points)), self.runs[0])]
-        reach = self.reach.T[:, self.cells.locate(points)]
+        reach = self.reach.T[:, self.cells.locate(points[::group]).repeat(group)]
         return [(np.flatnonzero(own), run) for own, run in zip(reach, self.runs, strict=True)]
 
-    def tiled(self, points: Floats) -> Tiled:
-        """The rows at points (n, s, d). Each s of them in a row reach what their first one does."""
-        count, group, dimension = points.shape
-        coefficients = self.law.coefficients(self.cube.backward(points.reshape(-1, dimension)))
-        tiles, totals = [], np.zeros(count * group)
-        for firsts, run in self._reaching(points[:, 0]):
-            rows = (group * firsts[:, None] + np.arange(group)).ravel()
+    def tiled(self, points: Floats, group: int = 1) -> Tiled:
+        """The rows at these points, (n, d)."""
+        coefficients = self.law.coefficients(self.cube.backward(points))
+        tiles, totals = [], np.zeros(len(points))
+        for rows, run in self._reaching(points, group):
             logs = self.law.logs(coefficients[rows], run)
-            tiles.append(Tile(rows, run, np.exp(np.maximum(logs, FLOOR, out=logs), out=logs)))
+            tiles.append(Tile(rows, run, np.exp(logs.clip(FLOOR, np.inf, out=logs), out=logs)))
             totals[rows] += logs.sum(axis=1)
         for rows, _, values in tiles:
             values *= 1 / totals[rows, None]
-        return Tiled(tiles, (count * group, len(self.law)))
+        return Tiled(tiles, (len(points), len(self.law)))
 
     def at(self, points: Floats) -> Form:
         """The finite channel with these inputs, (n, d)."""
-        form = self.tiled(points[:, None])
+        form = self.tiled(points)
         return Dense(form.tiles[0].values) if len(self.runs) == 1 else form
 
     def mixture(self, atoms: Floats, weights: Floats) -> Floats:
@@ -84,30 +86,28 @@ class CubeChannel:
         if isinstance(self.law, Product):
             return self.law.mix(self.cube.backward(atoms), weights)
         parts = blocks(len(atoms), 1 + min(len(self.law), 4096) // 64)
-        mixtures = (self.tiled(atoms[own, None]).mix(weights[own]) for own in parts)
+        mixtures = (self.tiled(atoms[own]).mix(weights[own]) for own in parts)
         return sum(mixtures, np.zeros(len(self.law)))
 
-    def divergence(self, log_mixture: Floats) -> Callable[[Floats], Floats]:
+    def divergence(self, log_mixture: Floats, group: int = 1) -> Callable[[Floats], Floats]:
         """Each point's divergence from a law on the outcomes."""
         law, cube = self.law, self.cube
         if isinstance(law, Product):
             separable = law.expectation(log_mixture)
             return lambda points: -separable(cube.backward(points)).sum(axis=1)
-        terms = np.column_stack([np.ones_like(log_mixture), log_mixture])
+        ones = np.ones_like(log_mixture)
 
         def sums(coefficients: Floats, run: slice) -> Floats:
             logs = law.logs(coefficients, run)
-            rows = np.exp(np.maximum(logs, FLOOR, out=logs))
-            both = rows @ terms[run]
-            both[:, 1] -= np.vecdot(rows, logs)
-            return both
+            rows = np.exp(logs.clip(FLOOR, np.inf, out=logs))
+            return np.array([rows @ ones[run], rows @ log_mixture[run] - np.vecdot(rows, logs)]).T
 
         def curve(points: Floats) -> Floats:
             coefficients, totals = (
                 law.coefficients(cube.backward(points)),
                 np.zeros((len(points), 2)),
             )
-            for rows, run in self._reaching(points):
+            for rows, run in self._reaching(points, group):
                 if len(rows):
                     own = coefficients[rows]
                     totals[rows] += in_blocks(partial(sums, run=run), own, run.stop - run.start)

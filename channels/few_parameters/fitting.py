@@ -76,9 +76,17 @@ def has_twins(channel: CubeChannel) -> bool:
             (points[:, None] + strides[:, None] * np.eye(dimension)).reshape(-1, dimension)
         )
         slopes = moved.reshape(len(points), dimension, -1) - features[:, None]
-        steps = ((targets - features)[:, None] @ np.linalg.pinv(slopes, rcond=1e-7))[:, 0] * strides
+        squares = slopes @ slopes.swapaxes(1, 2)
+        squares += (1e-14 * np.trace(squares, axis1=1, axis2=2) + 1e-300)[:, None, None] * np.eye(
+            dimension
+        )
+        steps = np.linalg.solve(squares, slopes @ (targets - features)[..., None])[..., 0] * strides
         steps /= np.maximum(np.abs(steps / scales).max(axis=1, keepdims=True), 1)
         points = np.clip(points + steps, 0, 1)
+        away = np.abs(points - origins).max(axis=1) > APART
+        points, origins, targets = points[away], origins[away], targets[away]
+        if not len(points):
+            return False
     same = channel.distance(embed(points), targets) <= SAME * channel.unit
     far = np.abs(points - origins).max(axis=1) > APART
     return bool((same & far).any())

@@ -12,7 +12,7 @@ from channels.refusals import NoRoute
 from channels.statistics.law import FLOOR, Law, Product, in_blocks
 
 # The centres of tiles are this many standard deviations apart.
-TILE = 6.0
+TILE = 4.0
 # Tiles pay once there are this many of them and of outcomes, and a row reaches under this share.
 LEAST_TILES = 8
 LEAST_TILED = 1500

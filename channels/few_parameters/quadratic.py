@@ -1,7 +1,6 @@
 """Quadratics through three points along each axis, and their tops on a box."""
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,14 @@ def differences(dimension: int) -> Floats:
     rules = np.array([[0, 1, 0], [-0.5, 0, 0.5], [1, -2, 1]])
     axes = np.eye(dimension, dtype=int)
     orders = [0 * axes[0], *axes, *(first + second for first in axes for second in axes)]
-    return np.array([functools.reduce(np.kron, rules[order]) for order in orders]).T
+    return np.array([functools.reduce(np.kron, rules[order]) for order in orders])
 
 
 class Quadratics(NamedTuple):
-    """One quadratic for each row, by its value, gradient and Hessian at zero."""
+    """Quadratics by their value, gradient and Hessian at zero: (n,), (d, n) and (d, d, n).
+
+    The long axis comes last, which is where NumPy wants it.
+    """
 
     values: Floats
     slopes: Floats
@@ -29,42 +31,31 @@ class Quadratics(NamedTuple):
     @classmethod
     def through(cls, values: Floats, dimension: int) -> "Quadratics":
         """From values (n, 3^d) on {−1, 0, 1}^d."""
-        terms = values @ differences(dimension)
-        bends = terms[:, 1 + dimension :].reshape(-1, dimension, dimension)
-        return cls(terms[:, 0], terms[:, 1 : 1 + dimension], bends)
+        terms = differences(dimension) @ values.T
+        bends = terms[1 + dimension :].reshape(dimension, dimension, -1)
+        return cls(terms[0], terms[1 : 1 + dimension], bends)
 
     def at(self, points: Floats) -> Floats:
-        """At points (n, m, d) of each row's own."""
-        return self.values[:, None] + np.vecdot(
-            self.slopes[:, None] + points @ self.bends / 2, points
-        )
+        """The values (m, n) at points (d, m, n) of each one's own."""
+        slopes = self.slopes[:, None] + (self.bends[:, :, None] * points).sum(axis=1) / 2
+        return self.values + (slopes * points).sum(axis=0)
 
     @np.errstate(all="ignore")
     def tops(self) -> tuple[Floats, Floats]:
         """The largest value on [−1, 1]^d and its place: a stationary point of one of the faces."""
-        count, dimension = self.slopes.shape
-        faces = 2 * lattice(3, dimension) - 1
-        points = np.tile(faces, (count, 1, 1))
-        for free in itertools.product((False, True), repeat=dimension):
-            (axes,), (own,) = (
-                np.nonzero(np.array(free)),
-                np.nonzero(((faces == 0) == free).all(axis=1)),
-            )
-            if len(axes):
-                pulls = (self.slopes[:, None] + faces[own] @ self.bends)[..., axes]
-                points[:, own[:, None], axes] = -pulls @ inverse(self.bends[:, axes[:, None], axes])
-        points = np.clip(np.nan_to_num(points), -1, 1)
+        dimension, count = self.slopes.shape
+        faces = 2 * lattice(3, dimension).T[:, None, :, None] - 1
+        # Along a face's own axes the slope is zero, and along the others the place is given.
+        given = np.eye(dimension, dimension + 1)[..., None, None].repeat(faces.shape[2], axis=2)
+        given[:, -1:] = faces
+        flat = np.concatenate([self.bends, -self.slopes[:, None]], axis=1)[:, :, None]
+        system = np.where(faces == 0, flat, given)
+        # A face with a top inside it is definite, so elimination needs no pivoting there.
+        for axis in range(dimension):
+            row = system[axis, axis + 1 :] / system[axis, axis]
+            system[:, axis + 1 :] -= system[:, axis, None] * row
+            system[axis, axis + 1 :] = row
+        points = np.fmax(np.fmin(system[:, -1], 1), -1)
         values = self.at(points)
-        best = np.arange(count), values.argmax(axis=1)
-        return values[best], points[best]
-
-
-def inverse(matrices: Floats) -> Floats:
-    """The inverses of symmetric matrices of up to three rows; not finite where singular."""
-    if matrices.shape[1] == 1:
-        return 1 / matrices
-    if matrices.shape[1] == 2:
-        cofactors = matrices[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
-    else:
-        cofactors = np.cross(matrices[:, [1, 2, 0]], matrices[:, [2, 0, 1]])
-    return cofactors / np.vecdot(cofactors[:, 0], matrices[:, 0])[:, None, None]
+        best, every = values.argmax(axis=0), np.arange(count)
+        return values[best, every], points[:, best, every].T

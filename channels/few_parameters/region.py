@@ -9,9 +9,11 @@ import numpy as np
 
 from channels.arrays import EPSILON, Floats
 from channels.cube import Cube, lattice, scan
-from channels.few_parameters.cells import LONGEST, Embedding, partition
+from channels.families import Family
+from channels.few_parameters.cells import Embedding
 from channels.few_parameters.channel import CubeChannel
 from channels.few_parameters.fitting import has_twins, shtarkov
+from channels.few_parameters.partition import LONGEST, partition
 from channels.forms import Form
 from channels.model import Model
 from channels.refusals import InfiniteCapacity, NoRoute
@@ -92,11 +94,13 @@ def find_region(
     statistic = find_statistic(model, k, cube.backward(np.vstack([corners, inner])))
     width = statistic.features(cube.backward(inner[:1])).shape[1]
     embed = embedding(statistic, cube, width)
-    witnesses = scan(dimension, int(np.clip(math.log2(SCAN_ENTRIES / width), LEAST_SCAN, SCAN)))
     if not statistic.finite:
         require_limits(statistic, cube, embed)
-    if points is not None and len(points):
-        witnesses = np.vstack([witnesses, cube.forward(points)])
+    # The built-in families have no narrow features to look for.
+    witnesses = inner[:0]
+    if not isinstance(model, Family):
+        witnesses = scan(dimension, int(np.clip(math.log2(SCAN_ENTRIES / width), LEAST_SCAN, SCAN)))
+        witnesses = witnesses if points is None else np.vstack([witnesses, cube.forward(points)])
     cells = partition(embed, statistic.distance, witnesses)
     if cells.lengths.max() > LONGEST:
         where = space.describe(cube.backward(cells.centres[cells.lengths.max(1).argmax()]))

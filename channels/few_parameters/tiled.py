@@ -8,7 +8,7 @@ import scipy
 
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import band_solver, gram, gram_solver
-from channels.forms.form import Solver, entropies, inverse_root, surprise, unstarved
+from channels.forms.form import TINY, Solver, entropies, inverse_root, surprise, unstarved
 
 # A tile with less than this share of a row's χ² mass is left out of the Newton system, which then
 # stays positive definite and has a narrower band.
@@ -60,7 +60,7 @@ class Tiled:
         for number, (rows, values) in enumerate(scaled):
             shares[rows, number] = np.vecdot(values, values)
         felt = shares > SLIGHT * shares.sum(axis=1, keepdims=True)
-        order = band_order(felt)
+        order = band_order(shares)
         places = np.argsort(order)
         reached = [np.flatnonzero(column) for column in felt[order].T]
         width = max(ranks[-1] - ranks[0] for ranks in reached if len(ranks))
@@ -90,10 +90,10 @@ class Tiled:
         return matrix
 
 
-def band_order(felt: np.ndarray) -> Ints:
+def band_order(shares: Floats) -> Ints:
     """Rows sorted along the longest direction of the graph of tiles, by Fiedler's vector."""
-    if felt.shape[1] < 3:
-        return np.arange(len(felt))
-    links = felt.T.astype(np.float64) @ felt
-    place = np.linalg.eigh(scipy.sparse.csgraph.laplacian(links))[1][:, 1]
-    return np.argsort(felt @ place / np.maximum(felt.sum(axis=1), 1), kind="stable")
+    if shares.shape[1] < 3:
+        return np.arange(len(shares))
+    shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), TINY)
+    place = np.linalg.eigh(scipy.sparse.csgraph.laplacian(shares.T @ shares))[1][:, 1]
+    return np.argsort(shares @ place, kind="stable")

@@ -19,7 +19,8 @@ from channels import (
     from_probabilities,
     reparameterize,
 )
-from tests.region_checker import bounds, gaussian_redundancy, table_redundancy
+from tests import random_regions
+from tests.region_checker import bounds, gaussian_redundancy, highest, multinomial, table_redundancy
 
 UNIT = (0, 1)
 TIMES = np.array([1.0, 3.0])
@@ -42,6 +43,11 @@ def line(length, k=1):
     return solve(Normal((0, length), 1), k)
 
 
+def categories(k, size):
+    rows = multinomial(k, size)
+    return lambda theta: rows(np.column_stack([theta, 1 - theta.sum(axis=1)]))
+
+
 def brackets(solution, value, error=1e-9):
     return solution.lower - error <= value <= solution.upper + error
 
@@ -59,13 +65,7 @@ def test_three_categories_match_the_reference_values(k, value, atoms):
 
 @pytest.mark.parametrize(("k", "tol"), [(30, 1e-6), (140, 1e-3)])
 def test_three_categories_pass_the_checker(k, tol):
-    counts = np.array([(a, b, k - a - b) for a in range(k + 1) for b in range(k + 1 - a)])
-    ways = scipy.special.gammaln(k + 1) - scipy.special.gammaln(counts + 1).sum(axis=1)
-
-    def rows(theta):
-        chances = np.column_stack([theta, 1 - theta.sum(axis=1)]).clip(1e-300)
-        return np.exp(np.log(chances) @ counts.T + ways)
-
+    rows = categories(k, 3)
     best = solve(Categorical(3), k, tol=tol)
     curve = table_redundancy(rows(best.prior.atoms), best.prior.weights)
     points = np.random.default_rng(0).dirichlet([0.3] * 3, 1500)[:, :2]
@@ -76,13 +76,19 @@ def test_three_categories_pass_the_checker(k, tol):
     np.testing.assert_allclose(best.redundancy(points), values, atol=tol / 10)
 
 
-def test_four_categories_lie_between_the_asymptote_and_the_regret():
-    best = solve(Categorical(4), 20)
-    asymptote = 1.5 * math.log(20 / (2 * math.pi * math.e)) + 2 * math.log(math.pi)
-    points = np.random.default_rng(0).dirichlet([0.3] * 4, 3000)[:, :3]
+@pytest.mark.parametrize("k", [5, 20])
+def test_four_categories_pass_the_checker(k):
+    best, rows = solve(Categorical(4), k), categories(k, 4)
+    curve = table_redundancy(rows(best.prior.atoms), best.prior.weights)
+
+    def on_the_cube(points):
+        return curve(rows(-np.diff(np.cumprod(np.cos(points) ** 2, axis=1), prepend=1)))
+
+    worst = highest(on_the_cube, [(0, np.pi / 2)] * 3, side=15, starts=4)
+    information = best.prior.weights @ curve(rows(best.prior.atoms))
     assert best.gap <= 1e-3
-    assert asymptote < best.lower
-    assert best.redundancy(points).max() <= best.upper
+    assert best.lower - CHECKER <= information <= worst + 1e-9
+    assert worst <= best.upper + CHECKER
 
 
 def test_the_sloppy_model_puts_its_weight_on_the_edges():
@@ -104,6 +110,13 @@ HARD = {
         [(0.613, 0.377)],
     ),
     "faint spike": (lambda a, b: (2 * a, 2 * b + 0.05 * bump(a, 0.997, 2e-3)), [(0.997, 1)]),
+    "ridge that hides in the curvature": (
+        lambda a, b: (
+            4 * a + np.sin(3 * b + 2 * a) + 1.2e-3 * bump(b, 0.5132, 5e-4),
+            4 * b + np.cos(4 * a - b),
+        ),
+        [(1, 0.5132)],
+    ),
     "slanted ridge": (
         lambda a, b: (3 * a + 4 * bump(a + 0.7 * b, 0.9, 0.01), 3 * b),
         [(0.9, 0), (0.2, 1)],
@@ -120,24 +133,9 @@ HARD = {
 }
 
 
-def waves(seed):
-    random = np.random.default_rng(seed)
-    sizes, (up, across), phases = (
-        random.normal(0, 1.5, (2, 4)),
-        random.normal(0, 3, (2, 2, 4)),
-        random.uniform(0, 6, (2, 4)),
-    )
-
-    def function(a, b):
-        angles = np.multiply.outer(a, up) + np.multiply.outer(b, across) + phases
-        return tuple(np.moveaxis((sizes * np.sin(angles)).sum(axis=-1), -1, 0))
-
-    return function, []
-
-
-@pytest.mark.parametrize("case", [*HARD, *range(6)])
+@pytest.mark.parametrize("case", HARD)
 def test_bounds_hold_on_what_fools_a_grid(case):
-    function, spots = HARD.get(case) or waves(case)
+    function, spots = HARD[case]
     best = solve(plane(function))
     information, worst = bounds(
         lambda points: np.column_stack(function(*points.T)),
@@ -150,6 +148,14 @@ def test_bounds_hold_on_what_fools_a_grid(case):
     )
     assert best.gap <= 1e-6
     assert best.lower - CHECKER <= information <= worst <= best.upper + CHECKER
+
+
+@pytest.mark.parametrize("seed", range(13))
+def test_bounds_hold_on_random_models_of_two_and_three_parameters(seed):
+    case = random_regions.draw(seed)
+    best = solve(case.model, case.k)
+    assert best.gap <= case.tol
+    case.check(best)
 
 
 def test_points_reveal_a_spike_that_no_scan_finds():

@@ -37,7 +37,7 @@ def test_capacity_grows_with_k_and_the_range_and_ignores_the_parameterization(se
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 5, 8])
 def test_capacity_lies_between_what_other_priors_give(seed):
-    model, k, _, probes, _ = random_models.draw(seed)
+    model, k, _, probes, *_ = random_models.draw(seed)
     row = {name: column[0] for name, column in converge(model, [k]).table.items()}
     assert row["jeffreys_information"] <= row["upper"]
     assert row["capacity"] <= min(row["shtarkov"], row["jeffreys_worst_redundancy"])

@@ -44,8 +44,8 @@ def test_the_top_of_a_quadratic_is_not_below_any_of_its_values(dimension):
     random = np.random.default_rng(0)
     fit = Quadratics.through(random.normal(size=(200, 3**dimension)), dimension)
     tops, places = fit.tops()
-    assert (fit.at(2 * scan(dimension, 9)[None] - 1).max(axis=1) <= tops + 1e-12).all()
-    np.testing.assert_allclose(fit.at(places[:, None])[:, 0], tops)
+    assert (fit.at(2 * scan(dimension, 9).T[..., None] - 1).max(axis=0) <= tops + 1e-12).all()
+    np.testing.assert_allclose(fit.at(places.T[:, None])[0], tops)
 
 
 def test_tiles_act_as_the_matrix_that_they_hold():

@@ -1,0 +1,170 @@
+"""Cutting the cube into cells, within each of which a model changes little and as foretold."""
+
+import functools
+
+import numpy as np
+
+from channels.arrays import Bools, Floats, Ints
+from channels.few_parameters.cells import SIDE, Cells, Distance, Embedding, Tree, spread
+from channels.refusals import too_large
+from channels.statistics.law import blocks
+
+# A cell's probes are at most half a standard deviation apart.
+LONGEST = 2.0
+# However little the model changes, a cell spans at most this share of each axis.
+WIDEST = 0.25
+# The probes of a narrower cell are no longer distinct floats.
+NARROWEST = 2.0**-50
+MAX_CELLS = 40_000
+# A witness shows something new if the probes' interpolant misses it by this many times what they
+# show of its own error, and by more than UNSEEN standard deviations.
+SURPRISE = 2.0
+UNSEEN = 1e-7
+# A feature is followed from cell to cell while it stands out by this many deviations.
+FOLLOWED = 0.01
+# The model is smooth in a cell if its Chebyshev series has fallen to TAIL deviations by DEGREE,
+# and foretells the witnesses as well as that.
+DEGREE, TAIL = 8, 1e-5
+CHEBYSHEV = (1 + np.polynomial.chebyshev.chebpts2(DEGREE + 1)) / 2
+# From values at the probes to the values there of the quadratic through every other probe.
+EVEN = np.linspace(0, 1, SIDE)
+QUADRATIC = np.vander(EVEN, 3) @ np.linalg.inv(np.vander(EVEN[::2])) @ np.eye(SIDE)[::2]
+
+
+def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
+    """Cells at most LONGEST along each axis, whose probes foretell the model at every witness.
+
+    Where a witness shows a feature that the probes missed, more are placed around it, so that a
+    ridge is followed along its length. A fainter feature could hide in the model's own curvature,
+    so a cell that is not smooth is cut until its probes are denser than the witnesses. With no
+    witnesses, the model is taken to be smooth.
+    """
+    given, dimension = witnesses.shape
+    tree, fresh = Tree(dimension), np.array([0])
+    for axis in np.arange(dimension).repeat(round(-np.log2(WIDEST))):
+        fresh = tree.split(fresh, np.full(len(fresh), axis))
+    seen, homes = embed(witnesses), tree.descend(witnesses)
+    room = 2 * MAX_CELLS
+    lengths, rough, marked = np.empty((room, dimension)), np.zeros(room, bool), np.zeros(room, bool)
+    while len(fresh):
+        if len(tree.axes) > room:
+            raise too_large(f"its range needs more than {MAX_CELLS} cells, two deviations wide")
+        lower, widths = tree.lower[fresh], tree.upper[fresh] - tree.lower[fresh]
+        features = sample(embed, lower, widths, EVEN)
+        lengths[fresh] = sides(features, distance)
+        urgency = np.where(lengths[fresh] > LONGEST, lengths[fresh], 0)
+
+        if given and len(short := np.flatnonzero(~urgency.any(axis=1))):
+            (tested,) = np.nonzero(np.isin(homes, fresh[short]))
+            cell = np.searchsorted(fresh, homes[tested])
+            shares = (witnesses[tested] - lower[cell]) / widths[cell]
+            own = lower[short], widths[short], np.searchsorted(short, cell), shares, seen[tested]
+            tails, rough[fresh[short]] = roughness(embed, distance, *own)
+            sparse = given * widths[short].prod(axis=1) > (SIDE - 1) ** dimension
+            urgency[short] = tails * (rough[fresh[short]] & sparse)[:, None]
+
+            missed = distance(foretell(series(features, EVEN), cell, shares), seen[tested])
+            doubt = distance(along_axes(QUADRATIC, features), features).reshape(len(fresh), -1)
+            least = np.where(tested < given, UNSEEN, FOLLOWED)
+            if (new := missed - SURPRISE * doubt.max(axis=1)[cell] > least).any():
+                tested, cell, shares = tested[new], cell[new], shares[new]
+                # The axis to cut is the one along which the feature fades towards a probe.
+                nearest = lower[cell] + widths[cell] * np.round(shares * (SIDE - 1)) / (SIDE - 1)
+                moved = np.where(np.eye(dimension), nearest[:, None], witnesses[tested, None])
+                changed = embed(moved.reshape(-1, dimension)).reshape(len(cell), dimension, -1)
+                urgency[cell] = 0
+                np.maximum.at(urgency, cell, distance(changed, seen[tested, None]))
+                marked[fresh[cell]] = True
+
+        urgency[widths <= NARROWEST] = 0
+        cut = urgency.any(axis=1)
+        settled, inherited = fresh[~cut & marked[fresh]], marked[fresh[cut]].repeat(2)
+        fresh = tree.split(fresh[cut], urgency[cut].argmax(axis=1))
+        marked[fresh[fresh < room]], marked[settled] = inherited[fresh < room], False
+        homes = tree.descend(witnesses, homes)
+        if len(settled) and len(more := around(tree, settled)):
+            witnesses, seen = np.vstack([witnesses, more]), np.vstack([seen, embed(more)])
+            homes = np.append(homes, beside := tree.descend(more))
+            fresh = np.union1d(fresh, beside)
+    (leaves,) = np.nonzero(tree.axes < 0)
+    lower, upper = tree.lower[leaves], tree.upper[leaves]
+    return Cells(tree, leaves, lower, upper, lengths[leaves], rough[leaves])
+
+
+def sample(embed: Embedding, lower: Floats, widths: Floats, nodes: Floats) -> Floats:
+    """The features at these shares of each axis of each box, (n, m, …, m, p)."""
+    dimension = lower.shape[1]
+    shares = nodes[np.indices([len(nodes)] * dimension).reshape(dimension, -1).T]
+    features = embed((lower[:, None] + widths[:, None] * shares).reshape(-1, dimension))
+    return features.reshape(len(lower), *[len(nodes)] * dimension, -1)
+
+
+def sides(features: Floats, distance: Distance) -> Floats:
+    """The length of each cell's longest line of probes along each axis."""
+    lines = (np.moveaxis(features, axis, 1) for axis in range(1, features.ndim - 1))
+    totals = (distance(line[:, 1:], line[:, :-1]).sum(axis=1) for line in lines)
+    return np.stack([total.reshape(len(features), -1).max(axis=1) for total in totals], axis=1)
+
+
+def along_axes(matrix: np.ndarray, features: Floats) -> Floats:
+    for axis in range(1, features.ndim - 1):
+        features = np.moveaxis(np.tensordot(matrix, features, (1, axis)), 0, axis)
+    return features
+
+
+def polynomials(shares: Floats, count: int) -> np.ndarray:
+    return np.polynomial.chebyshev.chebvander(2 * shares - 1, count - 1)
+
+
+def series(features: Floats, nodes: Floats) -> Floats:
+    """The Chebyshev coefficients of features that were sampled at these nodes."""
+    return along_axes(np.linalg.inv(polynomials(nodes, len(nodes))), features)
+
+
+def foretell(terms: Floats, cell: Ints, shares: Floats) -> Floats:
+    """The sums of the cells' series at points, which are at `shares` of their own `cell`."""
+    told, order = np.empty((len(cell), terms.shape[-1])), np.argsort(cell, kind="stable")
+    bases = polynomials(shares.T, terms.shape[1])
+    for own in np.split(order, np.flatnonzero(np.diff(cell[order])) + 1) if len(cell) else []:
+        basis = functools.reduce(
+            lambda left, right: (left[..., None] * right[:, None]).reshape(len(left), -1),
+            bases[:, own],
+        )
+        told[own] = basis @ terms[cell[own[0]]].reshape(basis.shape[1], -1)
+    return told
+
+
+def roughness(
+    embed: Embedding,
+    distance: Distance,
+    lower: Floats,
+    widths: Floats,
+    cell: Ints,
+    shares: Floats,
+    seen: Floats,
+) -> tuple[Floats, Bools]:
+    """What a smooth model would not explain, by cell and axis, and whether that is too much."""
+    tails, missed = np.empty_like(lower), np.zeros(len(lower))
+    for part in blocks(len(lower), (DEGREE + 1) ** lower.shape[1]):
+        terms = series(sample(embed, lower[part], widths[part], CHEBYSHEV), CHEBYSHEV)
+        flat = terms.reshape(len(terms), -1, terms.shape[-1])
+        sizes = distance(flat[:, :1] + flat, flat[:, :1]).reshape(terms.shape[:-1])
+        for axis in range(lower.shape[1]):
+            last = sizes.take([-2, -1], 1 + axis)
+            tails[part, axis] = last.reshape(len(terms), -1).sum(axis=1)
+        own = (cell >= part.start) & (cell < part.stop)
+        told = foretell(terms, cell[own] - part.start, shares[own])
+        np.maximum.at(missed, cell[own], distance(told, seen[own]))
+    tail = tails.sum(axis=1)
+    hidden = missed > np.maximum(tail, UNSEEN)
+    # What only a witness shows has no axis, and is looked for along the widest.
+    return np.where((missed > 10 * tail)[:, None], widths, tails), hidden | (tail > TAIL)
+
+
+def around(tree: Tree, nodes: Ints) -> Floats:
+    """The probes on these cells' faces, nudged into any wider neighbour, which lacks them."""
+    lower, upper = tree.lower[nodes], tree.upper[nodes]
+    margin = (upper - lower) / 1024
+    points = spread(lower - margin, upper + margin, SIDE).reshape(-1, lower.shape[1]).clip(0, 1)
+    beside, own = tree.descend(points), (upper - lower).repeat(SIDE ** lower.shape[1], axis=0)
+    return points[(tree.upper[beside] - tree.lower[beside] > own).any(axis=1)]
