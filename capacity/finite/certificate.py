@@ -10,6 +10,7 @@ from capacity.finite.solver import Iterate
 from capacity.finite.steps import RIDGE
 from channels.arrays import EPSILON, Floats
 from channels.forms import Form
+from channels.forms.form import irregular
 from channels.forms.subset import take
 
 # A weight or a slack is told from zero when it is this many times its doubt.
@@ -67,7 +68,7 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
 
     def determined(part: slice, residual: Floats) -> bool:
         solve = take(form, rows[part]).newton(best.mixture, RIDGE / weights[part])
-        moves = np.abs(solve(residual)) + doubt * np.abs(solve(_irregular(len(residual))))
+        moves = np.abs(solve(residual)) + doubt * np.abs(solve(irregular(len(residual))))
         return bool((CLEAR * moves < weights[part]).all())
 
     # Dependent rows are mostly neighbours, and a few of those cost far less to test than all.
@@ -75,8 +76,3 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
     if len(rows) > 2 * NEIGHBOURS and not determined(middle, np.zeros(NEIGHBOURS)):
         return False
     return determined(slice(None), residual)
-
-
-def _irregular(size: int) -> Floats:
-    """Numbers with no pattern that a singular direction could share."""
-    return np.sin(np.arange(1.0, size + 1) ** 2)

@@ -1,5 +1,6 @@
 """A whole solve as one traceable function, so that `vmap` can run many small channels in step."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -46,7 +47,7 @@ def solve_one(matrix: Array, tol: Array | None) -> Outcome:
 
     def advance(state: tuple) -> tuple:
         taken, polished, point, best, _ = state
-        point = steps.newton_step(form, point)
+        point = steps.newton_step(form, partial(form.newton, point.mixture), point)
         interior = point.weights, *bounds(point.weights, point.redundancy)
         weights = _without_idle_rows(form, point)
         clean = weights, *bounds(weights, form.divergence(form.mix(weights)))

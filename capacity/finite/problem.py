@@ -1,6 +1,7 @@
 """A channel on some of its rows, with or without budgets, and a solver's moves on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,12 +10,14 @@ from capacity.finite import steps
 from capacity.finite.budgets import Budgets, solve_small
 from capacity.finite.steps import LEAST_LOG_WEIGHT, RIDGE, Point
 from channels.arrays import Floats, Ints
-from channels.forms.form import FINITE, largest
+from channels.forms.form import FINITE, System, largest
 from channels.forms.subset import take
 
 NONE = np.zeros(0)
 # Multipliers are fitted to this many of the highest rows and of the heaviest.
 PRICED = 200
+# A Newton system is assembled anew once the mixture has moved by this share, which a step is off by.
+STALE = 1e-2
 
 
 class Trial(NamedTuple):
@@ -44,12 +47,22 @@ class State(NamedTuple):
     spare: Floats = NONE
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
     """Maximize the information over the weights of `form`, which is `rows` of the whole channel."""
 
     form: Any
     rows: Ints
+    kept: tuple[Floats, Floats, System] | None = field(default=None, init=False)
+
+    def system(self, mixture: Floats) -> System:
+        """The Newton system at this mixture, or the one last assembled if its own was near."""
+        if self.kept is None or largest(np.abs(mixture - self.kept[0]) - self.kept[1]) > 0:
+            system = self.form.system(mixture) if hasattr(self.form, "system") else None
+            if system is None:
+                return partial(self.form.newton, mixture)
+            self.kept = mixture, STALE * mixture, system
+        return self.kept[2]
 
     def take(self, kept: Ints) -> Self:
         return replace(self, form=take(self.form, kept), rows=self.rows[kept])
@@ -80,7 +93,7 @@ class Problem:
         self, weights: Floats, mixture: Floats, redundancy: Floats, multipliers: Floats
     ) -> Trial:
         charged = self.charge(redundancy, multipliers)
-        lower, upper = float(weights @ redundancy), float(largest(charged))
+        lower, upper = float(weights.dot(redundancy)), float(largest(charged))
         if upper == np.inf:
             lower = float(weights @ np.where(weights > 0, redundancy, 0))
         return Trial(weights, mixture, redundancy, multipliers, charged, lower, upper)
@@ -93,10 +106,11 @@ class Problem:
         return State(steps.evaluate(self.form, *steps.enter(trial.weights, trial.redundancy)))
 
     def step(self, state: State, ridge: float, cautious: bool) -> State | None:
-        return State(steps.newton_step(self.form, state.point, ridge, cautious))
+        system = self.system(state.point.mixture)
+        return State(steps.newton_step(self.form, system, state.point, ridge, cautious))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budgeted(Problem):
     """The same under budgets. Every move ends on a feasible prior, so every trial's bounds hold."""
 
@@ -170,7 +184,7 @@ class Budgeted(Problem):
         (weights, mixture, redundancy, slack, level), multipliers, spare = state
         equal, conditions = self.budgets.equal, self.budgets.conditions
         size, prices = len(weights), multipliers[~equal]
-        solve_rows = self.form.newton(mixture, (slack + ridge) / weights)
+        solve_rows = self.system(mixture)((slack + ridge) / weights)
 
         def solve_free(rhs: Floats) -> Floats:
             return np.concatenate([solve_rows(rhs[:size]), rhs[size:] * spare / prices])

@@ -1,11 +1,17 @@
 """The bounds of a solve as it goes, and when it is over."""
 
+import time
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from tqdm import tqdm
 
 from capacity.finite.problem import Problem, Trial
+from capacity.progress import progress
+
+# A solve that is over within this many seconds does not pay for building a progress bar.
+BRIEF = 0.1
 
 
 class Record:
@@ -13,14 +19,20 @@ class Record:
 
     best: Trial
 
-    def __init__(
-        self, whole: Problem, wanted: Callable[[float], float], max_iter: int, bar: tqdm | None
-    ) -> None:
+    def __init__(self, whole: Problem, wanted: Callable[[float], float], max_iter: int) -> None:
         self.whole = whole
         self.wanted = wanted
         self.max_iter = max_iter
-        self.bar = bar
         self.bounds: list[tuple[float, float]] = []
+        self.began = time.monotonic()
+        self.bar: tqdm | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
 
     def met(self, trial: Trial) -> bool:
         """Whether a trial closes the gap of its own problem."""
@@ -37,7 +49,8 @@ class Record:
             self.check(trial)
         else:
             self.bounds.append((trial.lower, self.best.upper))
-        if self.bar is not None:
+        if time.monotonic() - self.began > BRIEF:
+            self.bar = progress(None, "Solving") if self.bar is None else self.bar
             self.bar.set_postfix_str(f"gap {trial.gap:.1e} on {len(problem.rows)} rows", False)
             self.bar.update()
 

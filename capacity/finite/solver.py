@@ -1,8 +1,6 @@
 """The capacity of a finite channel: sweeps, then Newton steps on a working set of rows."""
 
-import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from capacity.finite.problem import Budgeted, Problem, Trial
 from capacity.finite.record import Record
 from capacity.finite.rounds import search
 from capacity.finite.threads import one_blas_thread
-from capacity.progress import progress
 from capacity.results.solution import History
 from channels.arrays import EPSILON, Floats, Ints, frozen
 from channels.forms import Dense, Form
@@ -20,8 +17,6 @@ from channels.forms.resident import Resident
 from channels.forms.subset import take
 
 MAX_ITER = 1000
-# Below this many entries a solve is over before a progress bar could be built.
-LONG_WORK = 1 << 22
 # The share of a dense channel's shorter side up to which a subspace is sought. That search runs on
 # the host, and gives up where it has cost about as much as an exact step on the channel's device.
 MOST_RANK: dict[type, float] = {Dense: 0.7, Resident: 0.04}
@@ -60,22 +55,19 @@ def maximize(
     dense or `exact_zeros` is set, and tiny weights otherwise. Infeasible costs raise `Infeasible`.
     """
     inputs = form.shape[0]
-    with ExitStack() as stack, np.errstate(all="ignore"):
-        stack.enter_context(one_blas_thread)
-        long = math.prod(form.shape) >= LONG_WORK
-        bar = stack.enter_context(progress(None, "Solving")) if long else None
-        whole: Problem = Problem(form, np.arange(inputs))
-        allowed = whole.rows
+    whole: Problem = Problem(form, np.arange(inputs))
+    allowed = whole.rows
+    with one_blas_thread, np.errstate(all="ignore"):
         if costs is not None:
             allowed, budgets, units, edges = admit(costs)
             part = form if len(allowed) == inputs else take(form, allowed)
             whole = Budgeted(part, np.arange(len(allowed)), budgets)
 
-        record = Record(whole, tol if callable(tol) else lambda _: tol, max_iter, bar)
         first = _first_trial(whole, None if start is None else start[allowed], costs)
-        record.add(whole, first)
         most_rank = MOST_RANK.get(type(form), 0)
-        search(record, first, start is not None, exact_zeros or most_rank > 0, most_rank)
+        with Record(whole, tol if callable(tol) else lambda _: tol, max_iter) as record:
+            record.add(whole, first)
+            search(record, first, start is not None, exact_zeros or most_rank > 0, most_rank)
 
         best = record.best
         weights, redundancy, multipliers = best.weights, best.redundancy, best.multipliers

@@ -5,7 +5,7 @@ The optimum solves D_i + z_i = C with p_i z_i = 0 and p, z ≥ 0: the fixed poin
 
 from typing import NamedTuple
 
-from channels.forms.form import Array, Form, Solver, comparisons, largest, least, namespace
+from channels.forms.form import Array, Form, Solver, System, comparisons, largest, least, namespace
 
 # A weight never falls below e to this power. It adds nothing to a bound there, yet it keeps every
 # outcome reached, so that its row can return.
@@ -42,7 +42,7 @@ def stride(moved: Array, log_moved: Array, fallen: Array, gap: Array) -> Array:
     Barzilai and Borwein's step length in the geometry of the sweep.
     """
     xp = namespace(moved)
-    return xp.fmax(xp.fmin((moved @ log_moved) / (moved @ fallen), BOLDEST / (gap + RIDGE)), 1)
+    return xp.fmax(xp.fmin(moved.dot(log_moved) / moved.dot(fallen), BOLDEST / (gap + RIDGE)), 1)
 
 
 class Point(NamedTuple):
@@ -83,30 +83,36 @@ def advance(
     Returns the new weights and slack, and the share of its step that the slack took. A cautious
     step stays near the central path and leaves out the second-order term, which can cause cycles.
     """
-    products, duality = weights * slack, weights @ slack
+    products, duality = weights * slack, weights.dot(slack)
     larger, smaller = comparisons(duality)
 
     growth = solve(excess) / weights
     decay = 1 + growth
     primal, dual = 1 / larger(-least(growth), 1), 1 / larger(largest(decay), 1)
-    cut = ((products * (1 + primal * growth)) @ (1 - dual * decay) / duality) ** 3 + DEEPEST_CUT
+    # By the step's own equations Σ p·z·growth = Σ p·z·decay − Σ p·z.
+    crossed, decayed = growth * decay, products.dot(decay) / duality
+    left = 1 - primal + (primal - dual) * decayed - primal * dual * products.dot(crossed) / duality
+    cut = larger(left, 0) ** 3 + DEEPEST_CUT
     # The second-order term is trusted only as far as the prediction could go.
     trust = smaller(2 * smaller(primal, dual), 1)
     if cautious:
         cut, trust = larger(cut, CAUTIOUS_CUT), 0
 
-    pull = (cut * duality / len(weights)) / products + trust * growth * decay
-    growth = solve(excess + pull * slack) / weights
+    pull = (cut * duality / len(weights)) / products + trust * crossed
+    step = solve(excess + pull * slack)
+    growth = step / weights
     slack_growth = pull - growth - 1
     reach = 1 - (CAUTIOUS_MARGIN if cautious else smaller(cut / 3, MARGIN))
     primal = reach / larger(-least(growth), reach)
     dual = reach / larger(-least(slack_growth), reach)
-    return weights * (1 + primal * growth), slack * (1 + dual * slack_growth), dual
+    return weights + primal * step, slack * (1 + dual * slack_growth), dual
 
 
-def newton_step(form: Form, point: Point, ridge: float = RIDGE, cautious: bool = False) -> Point:
+def newton_step(
+    form: Form, system: System, point: Point, ridge: float = RIDGE, cautious: bool = False
+) -> Point:
     """One step of Newton's method, on the weights without their normalization."""
-    weights, mixture, redundancy, slack, level = point
-    solve = form.newton(mixture, (slack + ridge) / weights)
+    weights, _, redundancy, slack, level = point
+    solve = system((slack + ridge) / weights)
     weights, slack, _ = advance(weights, slack, redundancy - level, solve, cautious)
     return evaluate(form, weights, slack, level)

@@ -4,6 +4,8 @@ Each function returns the map from b to x. Where rounding has made a system sing
 A map over JAX arrays is a `Partial`, which compiled code can return and take.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -39,8 +41,12 @@ def gram_solver(rows: Array, base: Array) -> Solver:
     if namespace(rows) is jnp:
         system = rows @ rows.T + (jnp.diag(base) if base.ndim == 1 else base)
         return Partial(_substitute, jnp.linalg.cholesky(system, symmetrize_input=False))
-    system = gram(rows)
-    summand = system.reshape(-1)[:: len(rows) + 1] if base.ndim == 1 else system
+    return sum_solver(gram(rows), base)
+
+
+def sum_solver(system: Floats, base: Floats) -> Solver:
+    """For an upper triangle, which is overwritten, plus B, where `base` is B or its diagonal."""
+    summand = system.reshape(-1)[:: len(system) + 1] if base.ndim == 1 else system
     summand += base
     return full_solver(system)
 
@@ -51,12 +57,13 @@ def _substitute(factor: Array, rhs: Array) -> Array:
 
 def woodbury_solver(rows: Array, base: Array, diagonal: Array) -> Solver:
     """For A B⁻¹ Aᵀ + diag(diagonal), through a system with one unknown per column of A."""
-    inner = gram_solver(rows.T * (1 / namespace(rows).sqrt(diagonal)), base)
-    return Partial(_woodbury, rows, inner, diagonal)
+    xp = namespace(rows)
+    inner = gram_solver(rows.T * xp.reciprocal(xp.sqrt(diagonal)), base)
+    return (partial if xp is np else Partial)(_woodbury, rows, inner, diagonal)
 
 
 def _woodbury(rows: Array, inner: Solver, diagonal: Array, rhs: Array) -> Array:
-    return (rhs - rows @ inner((rhs / diagonal) @ rows)) / diagonal
+    return (rhs - rows.dot(inner((rhs / diagonal).dot(rows)))) / diagonal
 
 
 def full_solver(system: Floats) -> Solver:

@@ -9,22 +9,27 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import Floats, Ints
+from channels.forms.algebra import band_solver
 from channels.forms.dense import Dense
 from channels.forms.form import (
     LEAST_BUCKET,
     Array,
     Solver,
+    System,
     bucket,
     divergences,
     entropies,
     inverse_root,
+    largest,
     surprise,
     unstarved,
 )
-from channels.forms.tiles import Tile, tiled_solver
+from channels.forms.tiles import Tile, tiled_system
 
 # Narrower tiles would spend their time in Python, not in BLAS.
 LEAST_TILE = 64
+# Tiles are mostly zeros where a row's width, times the rows that it overlaps, is under this.
+NARROW = 1500
 
 
 class Stacked(NamedTuple):
@@ -78,8 +83,7 @@ class Banded:
         step = max(width, LEAST_TILE)
         # A row lies in the tile where it starts and the next one.
         sheet = np.zeros((inputs, 2 * step))
-        runs = sliding_window_view(sheet, width, axis=1, writeable=True)
-        runs[np.arange(inputs), self.first % step] = self.values
+        _runs(sheet, width)[np.arange(inputs), self.first % step] = self.values
         lefts = np.arange(0, self.outcomes, step)
         edges = np.searchsorted(self.first, [lefts - width + 1, lefts, lefts + step]).tolist()
         tiles = []
@@ -102,7 +106,20 @@ class Banded:
         return divergences(self.expect, self.entropies, mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        return tiled_solver(self.tiles, self.overlaps, inverse_root(mixture), diagonal)
+        return self.system(mixture)(diagonal)
+
+    def system(self, mixture: Floats) -> System:
+        scale, width = inverse_root(mixture), self.values.shape[1]
+        if width * largest(self.overlaps) > NARROW:
+            return tiled_system(self.tiles, self.overlaps, scale)
+        band = _narrow_gram(self.first, self.values * _runs(scale, width)[self.first], self.overlaps)
+
+        def solver(diagonal: Floats) -> Solver:
+            system = band.copy()
+            system[:, 0] += diagonal
+            return band_solver(system)
+
+        return solver
 
     @cached_property
     def overlaps(self) -> Ints:
@@ -158,6 +175,26 @@ class Runs(NamedTuple):
         shifts = np.repeat(width * np.arange(len(first)) - first, np.diff(matrix.indptr))
         values.reshape(-1)[matrix.indices + shifts] = matrix.data
         return Banded(first, values, matrix.shape[1])
+
+
+def _runs(array: Floats, width: int) -> Floats:
+    """A view of every run of this many neighbours along the last axis of a contiguous array."""
+    shape = (*array.shape[:-1], array.shape[-1] - width + 1, width)
+    return np.ndarray(shape, buffer=array, strides=(*array.strides, array.itemsize))
+
+
+def _narrow_gram(first: Ints, values: Floats, overlaps: Ints) -> Floats:
+    """The inner product of row i with row i + d, at [i, d].
+
+    Two rows that overlap span under twice the width, so columns can be counted modulo that.
+    """
+    (inputs, width), reach = values.shape, largest(overlaps)
+    sheet = np.zeros((inputs + reach - 1, 3 * width))
+    _runs(sheet, width)[np.arange(inputs), first % (2 * width)] = values
+    sheet[:, :width] += sheet[:, 2 * width :]
+    rings = sheet[:, : 2 * width]
+    products = rings[:inputs, None] @ sliding_window_view(rings, reach, axis=0)
+    return products[:, 0] * (np.arange(reach) < overlaps[:, None])
 
 
 def _overlaps(first: Ints, width: int) -> Ints:

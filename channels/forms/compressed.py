@@ -1,11 +1,13 @@
 """A dense channel whose rows nearly lie in a small subspace, as a smooth model's do."""
 
+from functools import partial
+
 import numpy as np
 import scipy
 
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import gram, woodbury_solver
-from channels.forms.form import Solver, Stored, inverse_root
+from channels.forms.form import Solver, Stored, System, inverse_root, irregular, largest
 
 # Where fewer directions than this are allowed, exact steps cost less than looking for them.
 LEAST_RANK = 44
@@ -18,8 +20,6 @@ PROBES = 4
 VISIBLE = 1e-11
 # Squared distances below this are rounding.
 FINEST = 1e-13
-# The basis is weighed anew once the mixture has moved by this share, which a step is off by.
-STALE = 1e-2
 
 
 class Compressed:
@@ -32,7 +32,6 @@ class Compressed:
         self.exact = exact
         self.basis = basis
         self.coordinates = coordinates
-        self.weighed: tuple[Floats, Floats] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -48,9 +47,10 @@ class Compressed:
         return self.exact.divergence(mixture)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        if self.weighed is None or (np.abs(mixture - self.weighed[0]) > STALE * mixture).any():
-            self.weighed = mixture, gram(self.basis * np.sqrt(mixture))
-        return woodbury_solver(self.coordinates, self.weighed[1], diagonal)
+        return self.system(mixture)(diagonal)
+
+    def system(self, mixture: Floats) -> System:
+        return partial(woodbury_solver, self.coordinates, gram(self.basis * np.sqrt(mixture)))
 
     def take(self, rows: Ints) -> Stored:
         exact = self.exact.take(rows)
@@ -74,7 +74,7 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
         return form
     accuracy = max(LOOSENESS * tol, FINEST)
     scale = np.where(mixture > 0, inverse_root(mixture), 0)
-    probes = np.random.default_rng(0).normal(size=(outcomes, PROBES)) / np.sqrt(PROBES)
+    probes = irregular(outcomes, PROBES) * (2 / PROBES) ** 0.5
     outside = form.expect(scale[:, None] * probes)
     basis, coordinates = np.empty((0, outcomes)), np.empty((inputs, 0))
     while len(far := np.flatnonzero(np.vecdot(outside, outside) > accuracy)):
@@ -95,15 +95,11 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
 
 def _orthonormal(rows: Floats, accuracy: float) -> Floats:
     """Orthonormal rows that span the directions of these which matter."""
-    # The second pass restores the orthogonality that the first loses to rounding.
-    for _ in range(2):
-        system = gram(rows)
-        least = max(VISIBLE * system.diagonal().max(), accuracy / 100)
-        if system.diagonal().max() <= least:
-            return rows[:0]
-        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(system.T, tol=least, lower=1)
-        kept = rows[order[:rank] - 1].T
-        rows = scipy.linalg.blas.dtrsm(
-            1.0, factor[:rank, :rank], kept, side=1, lower=1, trans_a=1
-        ).T
-    return rows
+    system = gram(rows)
+    longest = largest(system.diagonal())
+    least = max(VISIBLE * longest, accuracy / 100)
+    if longest <= least:
+        return rows[:0]
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(system.T, tol=least, lower=1)
+    kept = rows[order[:rank] - 1].T
+    return scipy.linalg.blas.dtrsm(1.0, factor[:rank, :rank], kept, side=1, lower=1, trans_a=1).T

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.forms.algebra import conjugate_solver, gram_solver, woodbury_solver
+from channels.forms.algebra import conjugate_solver, gram, gram_solver, sum_solver, woodbury_solver
 from channels.forms.form import (
     Array,
     Solver,
+    System,
     bucket,
     divergences,
     entropies,
@@ -23,6 +24,8 @@ from channels.forms.form import (
 NEGLIGIBLE = 1e-100
 # The largest system that is factored: 3 GB, and minutes on a laptop.
 MAX_FACTORED = 20_000
+# The largest that is kept beside its factor.
+MAX_KEPT = 8192
 
 
 @jax.tree_util.register_pytree_node_class
@@ -38,10 +41,10 @@ class Dense:
         return self.matrix.shape
 
     def mix(self, weights: Array) -> Array:
-        return weights @ self.matrix
+        return weights.dot(self.matrix)
 
     def expect(self, values: Array) -> Array:
-        return self.matrix @ values
+        return self.matrix.dot(values)
 
     def divergence(self, mixture: Array) -> Array:
         return divergences(self.expect, self.entropies, mixture)
@@ -53,6 +56,13 @@ class Dense:
         if inputs <= outcomes:
             return gram_solver(self._flushed * inverse_root(mixture), diagonal)
         return woodbury_solver(self._flushed, mixture + NEGLIGIBLE**2, diagonal)
+
+    def system(self, mixture: Floats) -> System | None:
+        """None where the matrix is tall, as the diagonal then enters the assembly."""
+        if self.shape[0] > min(self.shape[1], MAX_KEPT):
+            return None
+        assembled = gram(self._flushed * inverse_root(mixture))
+        return lambda diagonal: sum_solver(assembled.copy(), diagonal)
 
     @cached_property
     def _flushed(self) -> Array:

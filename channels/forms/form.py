@@ -1,5 +1,6 @@
 """What a solver may ask of a finite channel, and the arithmetic that all forms share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -12,6 +13,8 @@ from channels.arrays import Bools, Floats, Ints
 # A NumPy array, or a JAX array or tracer: code written against `namespace` takes either.
 Array: TypeAlias = Any
 Solver: TypeAlias = Callable[[Array], Array]
+# A Newton system at one mixture, which gives a solver for whatever is added to its diagonal.
+System: TypeAlias = Callable[[Array], Solver]
 
 # The least normal float64. Below it a probability has lost its digits, and XLA flushes it to zero.
 TINY = float(np.finfo(np.float64).tiny)
@@ -42,7 +45,10 @@ class Form(Protocol):
         """D_i = Σ_j W_ij log(W_ij / q_j) for every row; +∞ where q_j = 0 under a row's mass."""
 
     def newton(self, mixture: Array, diagonal: Array) -> Solver:
-        """The map from b to x in (W diag(1/q) Wᵀ + diag(diagonal)) x = b; NaN if singular."""
+        """The map from b to x in (W diag(1/q) Wᵀ + diag(diagonal)) x = b; NaN if singular.
+
+        A form that can assemble the first term apart also has `system(mixture)`, a `System`.
+        """
 
     def toarray(self) -> Floats:
         """The matrix itself."""
@@ -91,7 +97,8 @@ def entropies(rows: Array) -> Array:
     if xp is np and rows.size > 2 * CACHED and len(rows) > 1:
         step = max(1, CACHED // rows.shape[1])
         return np.concatenate([entropies(rows[i : i + step]) for i in range(0, len(rows), step)])
-    return -dots(rows, xp.log(xp.maximum(rows, TINY)))
+    # Adding TINY keeps the logarithm finite, several times sooner than a maximum would.
+    return -dots(rows, xp.log(rows + TINY))
 
 
 def surprise(mixture: Array) -> Array:
@@ -116,6 +123,11 @@ def inverse_root(mixture: Array) -> Array:
     """1/√q: the scale of the columns in the Newton system."""
     xp = namespace(mixture)
     return 1 / xp.sqrt(xp.maximum(mixture, TINY))
+
+
+def irregular(*shape: int) -> Floats:
+    """Numbers in [−1, 1], of mean square ½, with no pattern that a matrix could share."""
+    return np.sin(np.arange(1.0, math.prod(shape) + 1) ** 2).reshape(shape)
 
 
 def reaching(form: Any, outcomes: Bools) -> Bools:

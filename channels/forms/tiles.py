@@ -4,6 +4,7 @@ A few clustered rows would widen the band of the whole system. So it is factored
 with its own width, and each hands the next the Schur complement of the rows that they share.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import scipy
 
 from channels.arrays import Floats, Ints
 from channels.forms.algebra import gram, singular
-from channels.forms.form import Solver
+from channels.forms.form import Solver, System
 
 # Tiles in a stretch: enough to make its overhead small, and few enough to stay in the cache.
 STRETCH = 12
@@ -26,6 +27,14 @@ class Tile(NamedTuple):
     block: Floats
 
 
+class Stretch(NamedTuple):
+    """Some tiles' part of the system, in band storage. Its last rows are `shared` with the next."""
+
+    rows: slice
+    band: Floats
+    shared: int
+
+
 class Factor(NamedTuple):
     """A stretch's Cholesky factor in band storage, and in full its corner on the rows handed on."""
 
@@ -34,24 +43,33 @@ class Factor(NamedTuple):
     corner: Floats
 
 
-def tiled_solver(tiles: list[Tile], overlaps: Ints, scale: Floats, diagonal: Floats) -> Solver:
-    """For A Aᵀ + diag(diagonal), where A is the tiles with their columns scaled.
+def tiled_system(tiles: list[Tile], overlaps: Ints, scale: Floats) -> System:
+    """For A Aᵀ, where A is the tiles with their columns scaled.
 
     Row i shares columns with no row from i + overlaps[i] on.
     """
-    factors, corner = [], np.zeros((0, 0))
+    stretches = []
     for first, last in pairwise([*range(0, len(tiles), STRETCH), len(tiles)]):
         rows = slice(tiles[first].rows.start, tiles[last - 1].rows.stop)
-        band = _assemble(tiles[first:last], scale, corner)
+        shared = rows.stop - tiles[last].rows.start if last < len(tiles) else 0
+        band = _assemble(tiles[first:last], scale)[:, : overlaps[rows].max() + 1]
+        stretches.append(Stretch(rows, np.ascontiguousarray(band), shared))
+    return partial(_factored, stretches)
+
+
+def _factored(stretches: list[Stretch], diagonal: Floats) -> Solver:
+    factors, corner = [], np.zeros((0, 0))
+    for rows, assembled, shared in stretches:
+        band = assembled.copy()
+        if len(corner):
+            _square(band, 0, len(corner))[:] += gram(corner)
         band[len(corner) :, 0] += diagonal[rows][len(corner) :]
-        narrow = band[:, : overlaps[rows].max()].T
-        factor, failed = scipy.linalg.lapack.dpbtrf(narrow, lower=1, overwrite_ab=1)
+        factor, failed = scipy.linalg.lapack.dpbtrf(band.T, lower=1, overwrite_ab=1)
         if failed:
             return singular
-        shared = rows.stop - tiles[last].rows.start if last < len(tiles) else 0
         corner = _corner(factor.T, shared)
         factors.append(Factor(rows, factor, corner))
-    return lambda rhs: _substitute(factors, rhs)
+    return partial(_substitute, factors)
 
 
 def _square(band: Floats, top: int, size: int) -> Floats:
@@ -61,11 +79,9 @@ def _square(band: Floats, top: int, size: int) -> Floats:
     return band.reshape(-1)[top * width :][: size * (width - 1)].reshape(size, width - 1)[:, :size]
 
 
-def _assemble(tiles: list[Tile], scale: Floats, corner: Floats) -> Floats:
+def _assemble(tiles: list[Tile], scale: Floats) -> Floats:
     top, height = tiles[0].rows.start, max(len(tile.block) for tile in tiles)
     band = np.zeros((tiles[-1].rows.stop - top, height + 1))
-    if len(corner):
-        _square(band, 0, len(corner))[:] = gram(corner)
     for rows, columns, block in tiles:
         square = _square(band, rows.start - top, len(block))
         square += gram(block * scale[columns])
