@@ -31,15 +31,19 @@ class Budgets:
         self.noise = noise
         self.sizes = np.abs(spending)
         self.floor = np.where(equal, -np.inf, 0)
+        self.unequal = np.flatnonzero(~equal)
         # The same as equalities, on the weights and then on what each inequality has spare.
-        self.conditions = np.hstack([spending, np.eye(len(equal))[:, ~equal]])
+        self.conditions = np.concatenate([spending, np.eye(len(equal))[:, self.unequal]], axis=1)
+        # A prior meets the budgets if its mean of no row here is above zero.
+        self._overspending = np.concatenate(
+            [spending - MET * self.sizes, -(spending + MET * self.sizes)[equal]]
+        )
 
     def take(self, rows: Ints) -> "Budgets":
-        return Budgets(self.spending[:, rows], self.equal, self.noise[:, rows])
+        return Budgets(self.spending.take(rows, 1), self.equal, self.noise.take(rows, 1))
 
     def met(self, weights: Floats) -> bool:
-        spent = self.spending @ weights
-        return least(MET * (self.sizes @ weights) - np.where(self.equal, np.abs(spent), spent)) >= 0
+        return largest(self._overspending.dot(weights)) <= 0
 
     def balance(self, products: Floats, slacks: Floats) -> Floats:
         """The rise t in the multipliers at which products / (slacks + t·conditions) is feasible.
@@ -48,11 +52,11 @@ class Budgets:
         """
         conditions, rise = self.conditions, np.zeros(len(self.equal))
         for _ in range(MAX_TILTS):
-            shares = conditions / (slacks + rise @ conditions)
-            step = solve_small((shares * products) @ shares.T, shares @ products)
-            change = step @ shares
-            rise = rise + step / max(-2 * change.min(), 1)
-            if not np.abs(change).max() > GENTLE:
+            shares = conditions / (slacks + rise.dot(conditions))
+            step = solve_small((shares * products).dot(shares.T), shares.dot(products))
+            change = step.dot(shares)
+            rise = rise + step / max(-2 * least(change), 1)
+            if not largest(np.abs(change)) > GENTLE:
                 break
         return rise
 
@@ -61,29 +65,29 @@ class Budgets:
 
         t minimizes the logarithm of the normalizer, from the given start. None if there is none.
         """
-        tilt = np.maximum(tilt, self.floor)
-        logs, finishing = log_weights - tilt @ self.spending, 0
+        spending, tilt = self.spending, np.maximum(tilt, self.floor)
+        logs, finishing = log_weights - tilt.dot(spending), 0
         for _ in range(MAX_TILTS):
-            logs = logs - largest(logs)
+            logs -= largest(logs)
             weights = np.exp(logs)
             total = weights.sum()
             weights /= total
-            spent = self.spending @ weights
-            blocked = tilt <= self.floor
-            error = np.where(blocked, spent, np.abs(spent))
-            finishing = finishing + 1 if largest(error - self.noise @ weights) <= 0 else 0
-            if finishing > FINISHING_TILTS or largest(error - MET * (self.sizes @ weights)) <= 0:
+            spent, blocked = spending.dot(weights), tilt <= self.floor
+            error = np.maximum(spent, -spent * ~blocked)
+            finishing = finishing + 1 if largest(error - self.noise.dot(weights)) <= 0 else 0
+            if finishing > FINISHING_TILTS or largest(error - MET * self.sizes.dot(weights)) <= 0:
                 return logs - np.log(total), tilt
             step = self._direction(weights, spent, blocked)
             room = np.where(step < 0, (self.floor - tilt) / step, np.inf)
-            length, change = min(least(room), 1), step @ self.spending
+            length, change = min(least(room), 1), step.dot(spending)
             if not math.isfinite(most := largest(np.abs(change))):
                 break
             while length * most > GENTLE:
-                if weights @ np.expm1(-length * change) <= -length * (step @ spent) / 4:
+                if weights.dot(np.expm1(-length * change)) <= -length * step.dot(spent) / 4:
                     break
                 length /= 2
-            logs, tilt = logs - length * change, np.where(room <= length, 0, tilt + length * step)
+            logs -= length * change
+            tilt = (tilt + length * step) * (room > length)
         return None
 
     def best_multipliers(self, redundancy: Floats) -> Floats | None:
@@ -100,7 +104,9 @@ class Budgets:
     def _direction(self, weights: Floats, spent: Floats, blocked: Bools) -> Floats:
         """Newton's step in the tilts, less those at their floor that it would push below it."""
         centred = self.spending - spent[:, None]
-        covariance = (centred * weights) @ centred.T + SMALL_RIDGE * spent * spent[:, None]
+        covariance = (centred * weights).dot(centred.T) + SMALL_RIDGE * spent * spent[:, None]
+        if not np.count_nonzero(blocked):
+            return solve_small(covariance, spent)
         free = ~blocked | (spent > 0)
         while True:
             step = solve_small(covariance * (free & free[:, None]), spent)

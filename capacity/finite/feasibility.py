@@ -94,7 +94,9 @@ def _edge(spending: Floats, sizes: Floats, equal: Bools) -> tuple[Floats, Bools]
             if row.any() and (sign * row >= 0).all():
                 return sign * np.eye(len(equal))[k], row == 0
     present = spending.any(axis=1)
-    if np.count_nonzero(present) < 2:
+    # Where one row is clearly within every budget, there is no edge to look for.
+    within = (spending < -BEYOND * sizes) & ~equal[:, None]
+    if np.count_nonzero(present) < 2 or within[present].all(axis=0).any():
         return None
     units = np.where(present, np.abs(spending).max(axis=1), np.inf)
     scaled = spending / units[:, None]

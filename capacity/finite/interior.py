@@ -19,10 +19,8 @@ MOST_RIDGE = 1e-6
 # A row is idle once its slack is this many gaps, and steadier than its weight by this factor.
 IDLE = 30.0
 STEADIER = 2.0
-# Once the gap is closed, leaving a row costs more steps, and only those this far short are left.
-SURELY_IDLE = 1000.0
 # Before the end, idle rows are left behind only when they are this share of all.
-WORTH_LEAVING = 0.15
+WORTH_LEAVING = 0.5
 
 
 def descend(
@@ -48,8 +46,8 @@ def descend(
             best = problem, trial
 
         if pinned is not None and (met or not cautious):
-            idle = _idle(before, state.point, trial.gap, met) & ~pinned[problem.rows]
-            if np.count_nonzero(idle) > (0 if met else WORTH_LEAVING * len(idle)):
+            idle = _idle(before, state.point, trial.gap, met)
+            if idle is not None and (idle := idle & ~pinned[problem.rows]).any():
                 problem, state = _leave(problem, state, idle)
                 milestone = np.inf
                 if met := record.met(trial := _judge(problem, state)):
@@ -73,14 +71,18 @@ def _judge(problem: Problem, state: State) -> Trial:
     return problem.judge(*state.point[:3], state.multipliers)
 
 
-def _idle(before: Point, after: Point, gap: float, met: bool) -> Bools:
-    gap = max(gap, after.weights @ after.slack, RIDGE)
+def _idle(before: Point, after: Point, gap: float, met: bool) -> Bools | None:
+    """The rows to leave behind, or None where they are too few to be worth it."""
+    short = after.slack > IDLE * max(gap, after.weights.dot(after.slack), RIDGE)
+    if np.count_nonzero(short) <= (enough := 0 if met else WORTH_LEAVING * len(short)):
+        return None
     # A step shrinks p·z. On the support it is the slack that gives way, and off it the weight.
     steadiness = (after.slack / before.slack) / (after.weights / before.weights)
     if met:
-        unneeded = (steadiness > 1 / STEADIER) | (after.slack > IDLE * after.weights)
-        return (after.slack > SURELY_IDLE * gap) & unneeded
-    return (after.slack > IDLE * gap) & (steadiness > STEADIER)
+        idle = short & ((steadiness > 1 / STEADIER) | (after.slack > IDLE * after.weights))
+    else:
+        idle = short & (steadiness > STEADIER)
+    return idle if np.count_nonzero(idle) > enough else None
 
 
 def _leave(problem: Problem, state: State, idle: Bools) -> tuple[Problem, State]:

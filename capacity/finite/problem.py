@@ -149,7 +149,7 @@ class Budgeted(Problem):
         return min(trial, self.judge(*trial[:3], multipliers), key=lambda each: each.upper)
 
     def charge(self, redundancy: Floats, multipliers: Floats) -> Floats:
-        return redundancy - multipliers @ self.budgets.spending
+        return redundancy - multipliers.dot(self.budgets.spending)
 
     def sweep(self, log_weights: Floats, trial: Trial, stride: float) -> tuple[Floats, Floats]:
         swept = log_weights + stride * trial.redundancy
@@ -182,29 +182,33 @@ class Budgeted(Problem):
     def step(self, state: State, ridge: float, cautious: bool) -> State | None:
         """The Newton step with what is spare as more weights, and multipliers as their slacks."""
         (weights, mixture, redundancy, slack, level), multipliers, spare = state
-        equal, conditions = self.budgets.equal, self.budgets.conditions
-        size, prices = len(weights), multipliers[~equal]
-        solve_rows = self.system(mixture)((slack + ridge) / weights)
+        unequal, conditions = self.budgets.unequal, self.budgets.conditions
+        size, prices = len(weights), multipliers[unequal]
+        solve_rows, give = self.system(mixture)((slack + ridge) / weights), spare / prices
 
         def solve_free(rhs: Floats) -> Floats:
-            return np.concatenate([solve_rows(rhs[:size]), rhs[size:] * spare / prices])
+            return np.concatenate([solve_rows(rhs[:size]), rhs[size:] * give])
 
         unknowns = np.concatenate([weights, spare])
-        responses = np.array([solve_free(condition) for condition in conditions])
-        coupling, shift = conditions @ responses.T, np.zeros(len(equal))
+        responses = np.array([solve_free(conditions[k]) for k in range(len(conditions))])
+        coupling, shift = conditions.dot(responses.T), NONE
 
         def solve(rhs: Floats) -> Floats:
+            nonlocal shift
             free = solve_free(rhs)
-            shift[:] = solve_small(coupling, conditions @ (unknowns + free))
-            return free - shift @ responses
+            shift = solve_small(coupling, conditions.dot(unknowns + free))
+            return free - shift.dot(responses)
 
         excess = np.concatenate([self.charge(redundancy, multipliers) - level, -prices])
         slacks = np.concatenate([slack, prices])
         unknowns, slacks, share = steps.advance(unknowns, slacks, excess, solve, cautious)
         multipliers = multipliers + share * shift
-        multipliers[~equal] = slacks[size:]
-        total = unknowns[:size].sum()
-        if not total > 0 or (feasible := self.feasible(unknowns[:size])) is None:
+        multipliers[unequal], weights = slacks[size:], unknowns[:size]
+        if not (total := weights.sum()) > 0:
             return None
-        point = steps.evaluate(self.form, feasible, slacks[:size], level + np.log(total))
+        if not self.budgets.met(weights):
+            if (feasible := self.feasible(weights)) is None:
+                return None
+            weights = total * feasible
+        point = steps.evaluate(self.form, weights, slacks[:size], level)
         return State(point, multipliers, unknowns[size:] / total)

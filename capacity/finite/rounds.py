@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from capacity.finite.interior import WORTH_LEAVING, at_rounding, descend
+from capacity.finite.interior import at_rounding, descend
 from capacity.finite.problem import Problem, Trial
 from capacity.finite.record import Record
 from capacity.finite.screening import NEAR, in_play, narrow, screen
@@ -22,6 +22,8 @@ LEAST_GROWTH = 32
 RETURNS = 2
 # So does one that was missed by under this many tolerances: it is a near tie.
 TIED = 1e4
+# Newton steps start on the rows in play alone if those are under this share of all.
+WORTH_NARROWING = 0.85
 
 
 def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: float) -> None:
@@ -32,7 +34,7 @@ def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: floa
     problem = whole = record.whole
     if not (warm and trial.gap < WARM_GAP):
         problem, trial = screen(whole, trial, record, drop)
-    if drop and in_play(trial).mean() < 1 - WORTH_LEAVING:
+    if drop and in_play(trial).mean() < WORTH_NARROWING:
         problem, trial = narrow(problem, trial, in_play(trial))
     returns, cautious = np.zeros(len(whole.rows), dtype=int), False
     while True:

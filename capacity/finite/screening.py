@@ -6,7 +6,7 @@ import numpy as np
 
 from capacity.finite.problem import Problem, Trial
 from capacity.finite.record import Record
-from capacity.finite.steps import stride
+from capacity.finite.steps import LEAST_LOG_WEIGHT, stride
 from channels.arrays import Bools
 
 # Sweeps go on while this many of them, which cost about one Newton step, halve the gap or rule out
@@ -16,6 +16,8 @@ GAP_CUT = 0.5
 ROW_CUT = 0.8
 # On more entries than this a Newton step costs many windows, and one without progress is forgiven.
 WORTH_WAITING = 50_000
+# On fewer, meeting budgets is most of a sweep's cost, and this many make a window.
+PRICED_WINDOW = 2
 # A row is in play while its redundancy is within this many gaps of the information, or it holds
 # this share of an even weight.
 NEAR = 2.0
@@ -27,7 +29,12 @@ WORTH_TAKING = 0.5
 def in_play(trial: Trial) -> Bools:
     """The rows that may be in the support."""
     near = trial.charged >= trial.lower - NEAR * trial.gap
-    return near | (trial.weights > HEAVY / len(near))
+    heavy = trial.weights > HEAVY / len(near)
+    if len(trial.multipliers):
+        # A dear row has little weight, yet may be all that reaches its outcomes.
+        untilted = trial.weights * np.exp(np.minimum(trial.redundancy - trial.charged, -LEAST_LOG_WEIGHT))
+        heavy |= untilted > HEAVY / len(near)
+    return near | heavy
 
 
 def narrow(problem: Problem, trial: Trial, kept: Bools) -> tuple[Problem, Trial]:
@@ -43,8 +50,8 @@ def screen(problem: Problem, trial: Trial, record: Record, drop: bool) -> tuple[
     """Sweep for as long as that beats Newton's method. If `drop`, leave rows behind on the way."""
     log_weights, length, playing = np.log(trial.weights), 1.0, len(problem.rows)
     best, gap, played, waited = trial, trial.gap, playing, 0
-    while waited <= (math.prod(problem.form.shape) > WORTH_WAITING and drop):
-        for _ in range(WINDOW):
+    while waited <= ((large := math.prod(problem.form.shape) > WORTH_WAITING) and drop):
+        for _ in range(WINDOW if large or not len(trial.multipliers) else PRICED_WINDOW):
             if record.met(trial) or record.spent:
                 return problem, best
             logs, multipliers = problem.sweep(log_weights, trial, length)

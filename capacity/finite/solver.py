@@ -86,9 +86,11 @@ def _first_trial(whole: Problem, start: Floats | None, costs: Costs | None) -> T
     weights = np.full(len(whole.rows), 1 / len(whole.rows))
     if start is not None and start.sum() > 0:
         weights = start / start.sum() + EPSILON * weights
+    trial = whole.trial(weights / weights.sum(), np.zeros(0 if costs is None else len(costs.equal)))
     if costs is None:
-        return whole.trial(weights / weights.sum(), np.zeros(0))
-    if (feasible := whole.feasible(weights)) is None and (feasible := whole.centre()) is None:
+        return trial
+    # A sweep makes the prior feasible, and prices the budgets on the way.
+    logs, multipliers = whole.sweep(np.log(trial.weights), trial, 1)
+    if (feasible := whole.feasible(np.exp(logs))) is None and (feasible := whole.centre()) is None:
         raise infeasible(costs, np.arange(len(costs.budgets)))
-    trial = whole.trial(feasible, np.zeros(len(costs.budgets)))
-    return whole.judge(*trial[:3], whole.sweep(np.log(feasible), trial, 1)[1])
+    return whole.trial(feasible, multipliers)

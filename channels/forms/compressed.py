@@ -32,19 +32,8 @@ class Compressed:
         self.exact = exact
         self.basis = basis
         self.coordinates = coordinates
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.exact.shape
-
-    def mix(self, weights: Floats) -> Floats:
-        return self.exact.mix(weights)
-
-    def expect(self, values: Floats) -> Floats:
-        return self.exact.expect(values)
-
-    def divergence(self, mixture: Floats) -> Floats:
-        return self.exact.divergence(mixture)
+        self.shape, self.toarray = exact.shape, exact.toarray
+        self.mix, self.expect, self.divergence = exact.mix, exact.expect, exact.divergence
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
         return self.system(mixture)(diagonal)
@@ -57,9 +46,6 @@ class Compressed:
         if len(rows) <= len(self.basis):
             return exact
         return Compressed(exact, self.basis, self.coordinates.T.take(rows, axis=1).T)
-
-    def toarray(self) -> Floats:
-        return self.exact.toarray()
 
 
 def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Stored:
@@ -81,15 +67,18 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
         size = min(max(FIRST_BLOCK, len(basis)), most - len(basis), len(far))
         if size <= 0:
             return form
-        picks = far[np.linspace(0, len(far) - 1, size).astype(int)]
+        picks = far[np.arange(size) * (len(far) - 1) // max(size - 1, 1)]
         block = form.take(picks).toarray() * scale
-        block -= coordinates[picks] @ basis
-        block = _orthonormal(block - block @ basis.T @ basis, accuracy)
+        if len(basis):
+            block -= coordinates[picks] @ basis
+            block -= block @ basis.T @ basis
+        block = _orthonormal(block, accuracy)
         if not len(block):
             break
         along = form.expect((block * scale).T)
         outside = outside - along @ (block @ probes)
-        basis, coordinates = np.vstack([basis, block]), np.hstack([coordinates, along])
+        basis = np.concatenate([basis, block])
+        coordinates = np.concatenate([coordinates, along], axis=1)
     return Compressed(form, basis * scale, np.asfortranarray(coordinates))
 
 
