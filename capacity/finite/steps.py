@@ -18,13 +18,15 @@ RIDGE = 1e-14
 # The first interior point puts its level this many gaps above the largest redundancy, and gives
 # each row at least this share of the mean of p·z.
 HEADROOM = 0.2
-CENTRALITY = 0.03
+CENTRALITY = 0.015
 # A step cuts p·z by at most this factor.
 DEEPEST_CUT = 1e-4
 CAUTIOUS_CUT = 1 / 3
 # A step stops this share short of making any weight or slack zero; less, when it cuts deep.
-MARGIN = 0.03
+MARGIN = 0.04
 CAUTIOUS_MARGIN = 0.1
+# The second-order term is overdone by this factor, as the terms after it mostly have its sign.
+MOST_TRUST = 1.25
 
 
 def sweep(log_weights: Array, redundancy: Array) -> Array:
@@ -92,9 +94,9 @@ def advance(
     # By the step's own equations Σ p·z·growth = Σ p·z·decay − Σ p·z.
     crossed, decayed = growth * decay, products.dot(decay) / duality
     left = 1 - primal + (primal - dual) * decayed - primal * dual * products.dot(crossed) / duality
-    cut = larger(left, 0) ** 3 + DEEPEST_CUT
+    cut = larger(left, 0) ** 2.5 / 2 + DEEPEST_CUT
     # The second-order term is trusted only as far as the prediction could go.
-    trust = smaller(2 * smaller(primal, dual), 1)
+    trust = smaller(3 * smaller(primal, dual), MOST_TRUST)
     if cautious:
         cut, trust = larger(cut, CAUTIOUS_CUT), 0
 
@@ -102,7 +104,7 @@ def advance(
     step = solve(excess + pull * slack)
     growth = step / weights
     slack_growth = pull - growth - 1
-    reach = 1 - (CAUTIOUS_MARGIN if cautious else smaller(cut / 3, MARGIN))
+    reach = 1 - (CAUTIOUS_MARGIN if cautious else smaller(cut, MARGIN))
     primal = reach / larger(-least(growth), reach)
     dual = reach / larger(-least(slack_growth), reach)
     return weights + primal * step, slack * (1 + dual * slack_growth), dual
