@@ -67,7 +67,7 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
         size = min(max(FIRST_BLOCK, len(basis)), most - len(basis), len(far))
         if size <= 0:
             return form
-        picks = far[np.arange(size) * (len(far) - 1) // max(size - 1, 1)]
+        picks = far[_spread(len(far), size)]
         block = form.take(picks).toarray() * scale
         if len(basis):
             block -= coordinates[picks] @ basis
@@ -80,6 +80,13 @@ def compress(form: Stored, mixture: Floats, tol: float, most_rank: float) -> Sto
         basis = np.concatenate([basis, block])
         coordinates = np.concatenate([coordinates, along], axis=1)
     return Compressed(form, basis * scale, np.asfortranarray(coordinates))
+
+
+def _spread(length: int, size: int) -> Ints:
+    """So many places in a sequence, closer towards its ends, where a smooth family changes most."""
+    order = np.arange(size)
+    shares = np.sin(order * (np.pi / 2 / max(size - 1, 1))) ** 2
+    return order + (shares * (length - size)).round().astype(np.int64)
 
 
 def _orthonormal(rows: Floats, accuracy: float) -> Floats:
