@@ -31,13 +31,13 @@ class Budgets:
         self.noise = noise
         self.sizes = np.abs(spending)
         self.floor = np.where(equal, -np.inf, 0)
-        self.unequal = np.flatnonzero(~equal)
+        self.unequal = (~equal).nonzero()[0]
+        spare = np.arange(len(equal))[:, None] == self.unequal
         # The same as equalities, on the weights and then on what each inequality has spare.
-        self.conditions = np.concatenate([spending, np.eye(len(equal))[:, self.unequal]], axis=1)
+        self.conditions = np.concatenate([spending, spare], axis=1)
+        self._margins = margins = MET * self.sizes
         # A prior meets the budgets if its mean of no row here is above zero.
-        self._overspending = np.concatenate(
-            [spending - MET * self.sizes, -(spending + MET * self.sizes)[equal]]
-        )
+        self._overspending = np.concatenate([spending - margins, -(spending + margins)[equal]])
 
     def take(self, rows: Ints) -> "Budgets":
         return Budgets(self.spending.take(rows, 1), self.equal, self.noise.take(rows, 1))
@@ -75,7 +75,7 @@ class Budgets:
             spent, blocked = spending.dot(weights), tilt <= self.floor
             error = np.maximum(spent, -spent * ~blocked)
             finishing = finishing + 1 if largest(error - self.noise.dot(weights)) <= 0 else 0
-            if finishing > FINISHING_TILTS or largest(error - MET * self.sizes.dot(weights)) <= 0:
+            if finishing > FINISHING_TILTS or largest(error - self._margins.dot(weights)) <= 0:
                 return logs - np.log(total), tilt
             step = self._direction(weights, spent, blocked)
             room = np.where(step < 0, (self.floor - tilt) / step, np.inf)

@@ -8,9 +8,9 @@ from capacity.finite.feasibility import Costs
 from capacity.finite.rounds import FAINT
 from capacity.finite.solver import Iterate
 from capacity.finite.steps import RIDGE
-from channels.arrays import EPSILON, Floats
+from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Form
-from channels.forms.form import irregular
+from channels.forms.form import irregular, reaching
 from channels.forms.subset import take
 
 # A weight or a slack is told from zero when it is this many times its doubt.
@@ -55,9 +55,9 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
     weights, slack = best.weights[best.allowed], best.upper - charged[best.allowed]
     short = slack > CLEAR * (gap + doubt)
     faint = short & (weights > 0) & (weights <= (gap + doubt) / FAINT)
-    if not (short | (weights > 0)).all() or np.count_nonzero(faint) > 1:
-        return False
     rows = best.allowed[(weights > 0) & ~faint]
+    if not (short | (weights > 0)).all() or not _needed(form, best.allowed[faint], rows):
+        return False
     if len(rows) > form.shape[1] + len(best.multipliers):
         return False
     weights, residual = best.weights[rows], charged[rows] - best.lower
@@ -76,3 +76,12 @@ def is_resolved(form: Form, best: Iterate, costs: Costs | None) -> bool:
     if len(rows) > 2 * NEIGHBOURS and not determined(middle, np.zeros(NEIGHBOURS)):
         return False
     return determined(slice(None), residual)
+
+
+def _needed(form: Form, faint: Ints, others: Ints) -> bool:
+    """Whether the faint rows are surely in the support: none, or one with an outcome of its own."""
+    if len(faint) != 1:
+        return not len(faint)
+    used = np.zeros(form.shape[0])
+    used[others] = 1
+    return bool(reaching(form, form.mix(used) == 0)[faint[0]])

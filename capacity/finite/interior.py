@@ -17,7 +17,7 @@ ROUNDING_LEVEL = 32 * EPSILON
 # After a failed factorization the ridge grows tenfold, up to this.
 MOST_RIDGE = 1e-6
 # A row is idle once its slack is this many gaps, and steadier than its weight by this factor.
-IDLE = 30.0
+IDLE = 10.0
 STEADIER = 2.0
 # Before the end, idle rows are left behind only when they are this share of all.
 WORTH_LEAVING = 0.5

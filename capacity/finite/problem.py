@@ -16,7 +16,7 @@ from channels.forms.subset import take
 NONE = np.zeros(0)
 # Multipliers are fitted to this many of the highest rows and of the heaviest.
 PRICED = 200
-# A Newton system is assembled anew once the mixture has moved by this share, which a step is off by.
+# A Newton system is assembled anew once the mixture moves by this share, which a step is off by.
 STALE = 1e-2
 
 
@@ -159,7 +159,7 @@ class Budgeted(Problem):
         return np.maximum(projection[0], LEAST_LOG_WEIGHT), projection[1] / stride
 
     def enter(self, trial: Trial) -> State:
-        spending, equal = self.budgets.spending, self.budgets.equal
+        spending, equal, unequal = self.budgets.spending, self.budgets.equal, self.budgets.unequal
         share = max(trial.gap, RIDGE) * steps.HEADROOM
         sizes = self.budgets.sizes.max(axis=1)
         least = np.where(equal, -np.inf, share / np.where(sizes > 0, sizes, 1))
@@ -167,16 +167,18 @@ class Budgeted(Problem):
         weights, slack, level = steps.enter(
             trial.weights, self.charge(trial.redundancy, multipliers)
         )
-        prices, products = multipliers[~equal], weights * slack
-        spare = np.maximum(-spending[~equal] @ weights, products.mean() / prices)
+        prices, products = multipliers[unequal], weights * slack
+        spare = np.maximum(
+            -spending.dot(weights)[unequal], weights.dot(slack) / len(slack) / prices
+        )
         rise = self.budgets.balance(np.append(products, spare * prices), np.append(slack, prices))
-        slack, multipliers = slack + rise @ spending, multipliers + rise
+        slack, multipliers = slack + rise.dot(spending), multipliers + rise
         balanced = self.feasible(products / slack)
         point = steps.evaluate(
             self.form, trial.weights if balanced is None else balanced, slack, level
         )
         return State(
-            point, multipliers, spare * prices / multipliers[~equal] / (products / slack).sum()
+            point, multipliers, spare * prices / multipliers[unequal] / (products / slack).sum()
         )
 
     def step(self, state: State, ridge: float, cautious: bool) -> State | None:
@@ -190,7 +192,9 @@ class Budgeted(Problem):
             return np.concatenate([solve_rows(rhs[:size]), rhs[size:] * give])
 
         unknowns = np.concatenate([weights, spare])
-        responses = np.array([solve_free(conditions[k]) for k in range(len(conditions))])
+        responses = np.empty_like(conditions)
+        for k in range(len(conditions)):
+            responses[k] = solve_free(conditions[k])
         coupling, shift = conditions.dot(responses.T), NONE
 
         def solve(rhs: Floats) -> Floats:
@@ -204,11 +208,9 @@ class Budgeted(Problem):
         unknowns, slacks, share = steps.advance(unknowns, slacks, excess, solve, cautious)
         multipliers = multipliers + share * shift
         multipliers[unequal], weights = slacks[size:], unknowns[:size]
-        if not (total := weights.sum()) > 0:
-            return None
         if not self.budgets.met(weights):
             if (feasible := self.feasible(weights)) is None:
                 return None
-            weights = total * feasible
+            weights = weights.sum() * feasible
         point = steps.evaluate(self.form, weights, slacks[:size], level)
-        return State(point, multipliers, unknowns[size:] / total)
+        return State(point, multipliers, unknowns[size:] * np.exp(level - point.level))

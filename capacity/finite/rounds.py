@@ -34,8 +34,8 @@ def search(record: Record, trial: Trial, warm: bool, drop: bool, most_rank: floa
     problem = whole = record.whole
     if not (warm and trial.gap < WARM_GAP):
         problem, trial = screen(whole, trial, record, drop)
-    if drop and in_play(trial).mean() < WORTH_NARROWING:
-        problem, trial = narrow(problem, trial, in_play(trial))
+    if drop and np.count_nonzero(kept := in_play(trial)) < WORTH_NARROWING * len(kept):
+        problem, trial = narrow(problem, trial, kept)
     returns, cautious = np.zeros(len(whole.rows), dtype=int), False
     while True:
         pinned = returns >= RETURNS

@@ -16,8 +16,7 @@ GAP_CUT = 0.5
 ROW_CUT = 0.8
 # On more entries than this a Newton step costs many windows, and one without progress is forgiven.
 WORTH_WAITING = 50_000
-# On fewer, meeting budgets is most of a sweep's cost, and this many make a window.
-PRICED_WINDOW = 2
+# On fewer, one sweep under budgets costs as much as a Newton step, and is a window by itself.
 # A row is in play while its redundancy is within this many gaps of the information, or it holds
 # this share of an even weight.
 NEAR = 2.0
@@ -32,7 +31,9 @@ def in_play(trial: Trial) -> Bools:
     heavy = trial.weights > HEAVY / len(near)
     if len(trial.multipliers):
         # A dear row has little weight, yet may be all that reaches its outcomes.
-        untilted = trial.weights * np.exp(np.minimum(trial.redundancy - trial.charged, -LEAST_LOG_WEIGHT))
+        untilted = trial.weights * np.exp(
+            np.minimum(trial.redundancy - trial.charged, -LEAST_LOG_WEIGHT)
+        )
         heavy |= untilted > HEAVY / len(near)
     return near | heavy
 
@@ -51,7 +52,7 @@ def screen(problem: Problem, trial: Trial, record: Record, drop: bool) -> tuple[
     log_weights, length, playing = np.log(trial.weights), 1.0, len(problem.rows)
     best, gap, played, waited = trial, trial.gap, playing, 0
     while waited <= ((large := math.prod(problem.form.shape) > WORTH_WAITING) and drop):
-        for _ in range(WINDOW if large or not len(trial.multipliers) else PRICED_WINDOW):
+        for _ in range(WINDOW if large or not len(trial.multipliers) else 1):
             if record.met(trial) or record.spent:
                 return problem, best
             logs, multipliers = problem.sweep(log_weights, trial, length)

@@ -29,7 +29,7 @@ class _OneThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                # The controller's own `limit` describes each library, which costs as much as a solve.
+                # The controller's own `limit` describes each library, which is slow.
                 self._before = [pool.get_num_threads() for pool in _pools()]
                 for pool in _pools():
                     pool.set_num_threads(1)

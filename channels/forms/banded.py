@@ -112,7 +112,9 @@ class Banded:
         scale, width = inverse_root(mixture), self.values.shape[1]
         if width * largest(self.overlaps) > NARROW:
             return tiled_system(self.tiles, self.overlaps, scale)
-        band = _narrow_gram(self.first, self.values * _runs(scale, width)[self.first], self.overlaps)
+        band = _narrow_gram(
+            self.first, self.values * _runs(scale, width)[self.first], self.overlaps
+        )
 
         def solver(diagonal: Floats) -> Solver:
             system = band.copy()

@@ -129,8 +129,8 @@ def _read_dense(matrix: Any, describe: Callable[[int], str]) -> tuple[Form, Floa
     with np.errstate(all="ignore"):
         # Minima by row are slow where rows are short, and only a message needs them.
         sums, least = array @ np.ones(array.shape[1]), array.min()
-        least = least if least >= 0 else array.min(axis=1)
-        check_rows(sums, np.broadcast_to(least, sums.shape), describe, lambda _: array.sum(axis=0))
+        least = np.zeros_like(sums) if least >= 0 else array.min(axis=1)
+        check_rows(sums, least, describe, lambda _: array.sum(axis=0))
         return Dense(array if _settled(sums, least) else settle(array)), sums
 
 

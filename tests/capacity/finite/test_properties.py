@@ -61,5 +61,7 @@ def test_a_resolved_support_is_the_same_from_another_start(kind):
         other = capacity.finite.solve_matrix(matrix, start=start)
         if solution.prior.resolved and other.prior.resolved:
             np.testing.assert_array_equal(other.prior.weights > 0, solution.prior.weights > 0)
-        if solution.prior.resolved:
             np.testing.assert_allclose(other.prior.weights, solution.prior.weights, atol=1e-2)
+        # Any prior's weight on rows that are short of the capacity is paid for in its gap.
+        short = np.maximum(solution.lower - solution.redundancy(np.arange(len(matrix))), 0)
+        assert other.prior.weights @ short <= other.gap + solution.gap
