@@ -1,6 +1,5 @@
 """What a caller asks of a solver for a model, checked once."""
 
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,7 +11,7 @@ from capacity.constraints import Constraint, read_constraints
 from capacity.finite.matrix import RELATIVE_TOL
 from capacity.pricing import listed_cost
 from capacity.results.solution import NotConverged, Solution
-from channels.arrays import Floats, count, positive, repeats
+from channels.arrays import Floats, count, positive, read_seed, repeats
 from channels.model import Model
 
 # Below this capacity, in nats, a channel is weak: its gap is then held to a share of its capacity.
@@ -66,12 +65,6 @@ class Request:
         if self.tol is not None:
             return self.tol
         return min(default, max(RELATIVE_TOL * lower, rounding)) if lower < WEAK else default
-
-
-def read_seed(seed: Any) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
-        raise TypeError(f"seed must be a whole number from 0 up, but is {seed!r}.")
-    return int(seed)
 
 
 def by_row(values: Floats) -> Callable[[Any], Any]:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capacity.constraints import AtMost
-from capacity.progress import progress
-from capacity.results.solution import NATS_PER_BIT, Solution
+from capacity.progress import in_turn
+from capacity.results.solution import Solution
 from capacity.solving import solve
 from channels.arrays import Floats, frozen
 from channels.forms.checks import real_array
@@ -62,14 +62,20 @@ class CostCurve:
     def __repr__(self) -> str:
         lines = [f"{'budget':>12}  {'nats':>12}  {'bits':>12}  {'gap':>5}"]
         lines += [
-            f"{budget:12.6g}  {s.capacity:12.9f}  {s.capacity / NATS_PER_BIT:12.9f}  {s.gap:5.0e}"
+            f"{budget:12.6g}  {s.capacity:12.9f}  {s.bits:12.9f}  {s.gap:5.0e}"
             for budget, s in zip(self.budgets, self.solutions, strict=True)
         ]
         return "\n".join(["Capacity-cost curve", *lines])
 
 
 def capacity_cost_curve(
-    channel: Any, cost: Any, budgets: ArrayLike, k: int = 1, *, tol: float | None = None
+    channel: Any,
+    cost: Any,
+    budgets: ArrayLike,
+    k: int = 1,
+    *,
+    tol: float | None = None,
+    seed: int = 0,
 ) -> CostCurve:
     """C(b) = max I(θ; Tᵏ) over priors with E cost(θ) ≤ b, for each budget b.
 
@@ -80,16 +86,9 @@ def capacity_cost_curve(
     amounts = np.atleast_1d(real_array("budgets", budgets))
     if amounts.ndim != 1 or not len(amounts):
         raise ValueError(f"budgets must be a list of numbers, but is {budgets!r}.")
-    constraints = [AtMost(cost, budget) for budget in amounts]
-    finished: list[Solution] = []
-    try:
-        with progress(constraints, "Sweeping budgets") as steps:
-            for constraint in steps:
-                start = finished[-1] if finished else None
-                finished.append(solve(channel, k, tol=tol, constraints=constraint, start=start))
-    except (Exception, KeyboardInterrupt) as error:
-        if finished:
-            error.curve = CostCurve(frozen(amounts[: len(finished)]), tuple(finished))  # type: ignore[union-attr]
-            error.add_note(f"This exception's `curve` holds the first {len(finished)} budgets.")
-        raise
-    return CostCurve(frozen(amounts), tuple(finished))
+    return in_turn(
+        [AtMost(cost, budget) for budget in amounts],
+        lambda budget, last: solve(channel, k, tol=tol, constraints=budget, seed=seed, start=last),
+        lambda solutions: CostCurve(frozen(amounts[: len(solutions)]), tuple(solutions)),
+        "curve",
+    )

@@ -4,8 +4,9 @@ import math
 import numbers
 from typing import Any
 
+import jax
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -17,9 +18,9 @@ EPSILON = float(np.finfo(np.float64).eps)
 MAX_K = 10**12
 
 
-def frozen(values: ArrayLike) -> Floats:
-    """A read-only float64 copy, for results to hold."""
-    array = np.array(values, dtype=np.float64)
+def frozen(values: ArrayLike, dtype: DTypeLike | None = np.float64) -> NDArray[Any]:
+    """A read-only copy, for results to hold."""
+    array = np.array(values, dtype=dtype)
     array.flags.writeable = False
     return array
 
@@ -62,6 +63,21 @@ def repeats(k: Any) -> int:
             "capacity.reference_prior(model)."
         )
     return result
+
+
+def read_seed(seed: Any) -> int:
+    """A whole number as it is, or one drawn from a JAX key or from what seeds a NumPy generator."""
+    if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        seed = jax.random.key_data(seed)
+    try:
+        source = np.asarray(seed).tolist() if isinstance(seed, jax.Array | np.generic) else seed
+        source = int(source) if isinstance(source, float) and source.is_integer() else source
+        generator = np.random.default_rng(source)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"seed must be a whole number from 0 up, a NumPy generator or a JAX key, not {seed!r}."
+        ) from None
+    return int(source if isinstance(source, int) else generator.integers(2**31))
 
 
 def totals(index: NDArray[Any], weights: Floats, size: int = 0) -> Floats:

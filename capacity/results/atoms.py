@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from channels.arrays import Floats, count, frozen, scalar_or_array
+from channels.arrays import Floats, count, frozen, read_seed, scalar_or_array
 
 SHOWN = 12
 
@@ -26,9 +26,7 @@ class AtomicPrior:
     resolved: bool
 
     def __post_init__(self) -> None:
-        atoms = np.array(self.atoms)
-        atoms.flags.writeable = False
-        object.__setattr__(self, "atoms", atoms)
+        object.__setattr__(self, "atoms", frozen(self.atoms, None))
         object.__setattr__(self, "weights", frozen(self.weights))
         object.__setattr__(self, "resolved", bool(self.resolved))
 
@@ -59,14 +57,16 @@ class AtomicPrior:
         """For one parameter, the least atom at which the CDF reaches q."""
         if self.atoms.ndim > 1 or self.atoms.dtype.kind not in "iuf":
             raise ValueError("ppf needs atoms that are single numbers. Use sample(n) instead.")
-        held = self.weights > 0
+        levels, held = np.asarray(q, dtype=np.float64), self.weights > 0
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q is a probability, so from 0 to 1, but is {q!r}.")
         return np.quantile(
-            self.atoms[held], np.asarray(q), weights=self.weights[held], method="inverted_cdf"
+            self.atoms[held], levels, weights=self.weights[held], method="inverted_cdf"
         )
 
     def sample(self, n: int, seed: Any = 0) -> NDArray[Any]:
         """n independent draws of an atom."""
-        generator = np.random.default_rng(seed)
+        generator = np.random.default_rng(read_seed(seed))
         return self.atoms[generator.choice(len(self.weights), count("n", n), p=self.weights)]
 
     def __repr__(self) -> str:

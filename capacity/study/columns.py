@@ -12,6 +12,7 @@ from capacity.one_parameter.mixture import Mixture
 from capacity.priors import Prior, jeffreys_prior, reference_prior
 from capacity.results.solution import Solution
 from capacity.study.distance import distances
+from capacity.study.result import Row
 from channels.calculus import irregularity
 from channels.few_parameters import find_region
 from channels.folds import folds
@@ -27,11 +28,10 @@ class Absent(Exception):
 
 
 class Columns:
-    """Computes rows for one model, and remembers why any value was missing."""
+    """Computes the rows of one model's table."""
 
     def __init__(self, model: Model, seed: int) -> None:
         self.model, self.seed = model, seed
-        self.missing: dict[str, str] = {}
 
     @cached_property
     def jeffreys(self) -> Prior | str:
@@ -48,9 +48,10 @@ class Columns:
             return self.jeffreys
         return proper(lambda: reference_prior(self.model))
 
-    def row(self, solution: Solution) -> dict[str, float]:
+    def row(self, solution: Solution) -> Row:
         row = {name: getattr(solution, name) for name in ("k", "capacity", "upper", "gap")}
         row["standard_error"] = solution.standard_error
+        missing: dict[str, str] = {}
         groups = {
             ("atoms",): self._atoms,
             ("asymptote",): self._asymptote,
@@ -64,8 +65,8 @@ class Columns:
                 row |= zip(names, compute(solution), strict=True)
             except Absent as reason:
                 row |= dict.fromkeys(names, math.nan)
-                self.missing |= dict.fromkeys(names, str(reason))
-        return row
+                missing |= dict.fromkeys(names, str(reason))
+        return Row(solution, row, missing)
 
     def _atoms(self, solution: Solution) -> tuple[float]:
         if not solution.prior.resolved:

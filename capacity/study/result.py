@@ -4,11 +4,11 @@ import html
 import math
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from capacity.priors import Prior
 from capacity.results.solution import NATS_PER_BIT, Solution
-from channels.arrays import Floats
+from channels.arrays import Floats, frozen
 from channels.model import Model
 
 # Each printed column's heading and format. The keys, less "bits", are those of `Study.table`.
@@ -27,23 +27,44 @@ PRINTED = {
     "ks_distance": ("KS", "#.3g"),
     "wasserstein": ("Wasserstein", "#.3g"),
 }
-COLUMNS = tuple(name for name in PRINTED if name != "bits")
+
+
+class Row(NamedTuple):
+    """One k's solution, its value in each column, and the reason for each that is NaN."""
+
+    solution: Solution
+    values: dict[str, float]
+    missing: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """Solutions for several k, beside the limit that they approach.
 
-    `table` maps each column to an array with one entry for each k, in nats where it is information.
-    `missing` gives, for each column that holds a NaN, the reason. `limit` is the reference prior,
-    or for several parameters Jeffreys', where there is one.
+    `limit` is the reference prior, or for several parameters Jeffreys', where there is one.
     """
 
     model: Model
-    solutions: tuple[Solution, ...]
-    table: dict[str, Floats]
-    missing: dict[str, str]
+    _rows: tuple[Row, ...]
     limit: Prior | None
+
+    @property
+    def solutions(self) -> tuple[Solution, ...]:
+        return tuple(row.solution for row in self._rows)
+
+    @property
+    def table(self) -> dict[str, Floats]:
+        """Each column's values, one for each k, in nats where they are information."""
+        names = (name for name in PRINTED if name != "bits")
+        return {
+            name: frozen([row.values[name] for row in self._rows], int if name == "k" else float)
+            for name in names
+        }
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """For each column that holds a NaN, the reason."""
+        return {name: reason for row in self._rows for name, reason in row.missing.items()}
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the atoms by k, their CDFs, and the capacity between its bounds.

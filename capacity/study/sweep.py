@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from capacity.finite import one_blas_thread
-from capacity.progress import progress
-from capacity.results.solution import Solution
+from capacity.progress import in_turn
 from capacity.solving import SWEEP_TOL, solve, sweep_model
 from capacity.study.columns import Columns
-from capacity.study.result import COLUMNS, Study
-from channels.arrays import positive, repeats
+from capacity.study.result import Row, Study
+from channels.arrays import positive, read_seed, repeats
 from channels.model import Model, require_model
 
 METHODS = ("auto", "blahut_arimoto")
@@ -35,34 +34,18 @@ def converge(
     ks = [repeats(k) for k in (ks if np.iterable(ks) and not isinstance(ks, str) else [ks])]
     if not ks:
         raise ValueError("ks is empty. Give the sample sizes to study, such as [1, 10, 100].")
-    columns = Columns(model, seed)
-    finished: list[tuple[Solution, dict[str, float]]] = []
-    try:
-        with progress(ks, "Sweeping k") as steps:
-            for k in steps:
-                start = finished[-1][0] if finished else None
-                if method == "auto":
-                    solution = solve(model, k, tol=tol, seed=seed, start=start)
-                else:
-                    solution = sweep_model(model, k, tol or SWEEP_TOL, None, start)
-                with one_blas_thread, np.errstate(all="ignore"):
-                    finished.append((solution, columns.row(solution)))
-    except (Exception, KeyboardInterrupt) as error:
-        if finished:
-            error.study = assemble(columns, finished)  # type: ignore[union-attr]
-            done = ", ".join(str(solution.k) for solution, _ in finished)
-            error.add_note(f"This exception's `study` holds the finished k: {done}.")
-        raise
-    return assemble(columns, finished)
+    columns = Columns(model, seed := read_seed(seed))
 
+    def finish(k: int, last: Row | None) -> Row:
+        start = None if last is None else last.solution
+        if method == "auto":
+            solution = solve(model, k, tol=tol, seed=seed, start=start)
+        else:
+            solution = sweep_model(model, k, tol or SWEEP_TOL, None, start)
+        with one_blas_thread, np.errstate(all="ignore"):
+            return columns.row(solution)
 
-def assemble(columns: Columns, finished: list[tuple[Solution, dict[str, float]]]) -> Study:
-    table = {
-        name: np.array([row[name] for _, row in finished], dtype=int if name == "k" else float)
-        for name in COLUMNS
-    }
-    for column in table.values():
-        column.flags.writeable = False
-    limit = None if isinstance(columns.limit, str) else columns.limit
-    solutions = tuple(solution for solution, _ in finished)
-    return Study(columns.model, solutions, table, dict(columns.missing), limit)
+    def assemble(rows: list[Row]) -> Study:
+        return Study(model, tuple(rows), None if isinstance(columns.limit, str) else columns.limit)
+
+    return in_turn(ks, finish, assemble, "study")
