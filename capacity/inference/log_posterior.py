@@ -14,7 +14,7 @@ from channels.arrays import Floats
 HOPELESS = 300.0
 # The likeliest points, at which the prior is read to learn how high the posterior is at least.
 LIKELIEST = 16
-# A prior that is not read counts as this much lower than it is there: more than any volume gains.
+# A prior that is not read counts as this much lower than it is at the best of those.
 UNREAD = 1000.0
 
 
@@ -22,7 +22,8 @@ UNREAD = 1000.0
 class LogPosterior:
     """The log of the prior times the likelihood.
 
-    Where the log likelihood is under `floor`, the log prior is taken to be `level`.
+    Where the log likelihood is under `floor`, the log prior is taken to be `level`, less what
+    makes it proper, so that no search runs off.
     """
 
     prior: PriorDensity
@@ -32,7 +33,7 @@ class LogPosterior:
 
     def __call__(self, points: Floats) -> Floats:
         logs = attempt(self.likelihood, points)
-        priors = np.full(len(points), self.level)
+        priors = self.level - 2 * abs(np.arcsinh(points)).sum(axis=1)
         if (possible := logs > self.floor).any():
             priors[possible] = self.log_prior(points[possible])
         return logs + priors

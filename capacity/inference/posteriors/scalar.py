@@ -21,6 +21,7 @@ from capacity.priors.line.panels import DEGREE, NODES, TO_CHEBYSHEV, TO_POWERS, 
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.line.tails import Tail
 from capacity.priors.scalar import ScalarPrior
+from channels.arrays import Floats
 from channels.space import Space
 
 # A tail that falls as θ^−(2 + this), or more slowly, is not told from one that has no mean.
@@ -31,6 +32,8 @@ NO_POWER = 1e-4
 LEFT = 1e-6
 # A panel whose log density is less accurate than this is not read.
 TRUSTED = 1e-4
+# No density shows this far down, and a polynomial that falls further loses the digits of its top.
+FALL = 800.0
 TO_HALVES = TO_CHEBYSHEV @ chebyshev.chebvander(np.append(NODES - 1, NODES + 1) / 2, DEGREE).T
 
 
@@ -53,18 +56,21 @@ class ScalarPosterior(ScalarPrior):
         logs = panels.logs - integrals.log_totals
         # Panels stay rough only where they hold no mass, and there a chord will do.
         chords = pieces.place(logs[:, [0, -1]], NODES)
-        logs = np.where(panels.roughness[:, None] < ROUGH, logs, chords)
-        edges = np.append(pieces.place(panels.ends, np.array([-1.0, 0.0])), panels.ends[-1, 1])
-        u = pieces.place(pieces.between(edges), NODES)
-        logs = (logs @ TO_HALVES).reshape(u.shape) - axis.log_slope(u)
+        ends, logs, errors = _gentle(
+            panels.ends,
+            np.where(panels.roughness[:, None] < ROUGH, logs, chords),
+            panels.roughness + panels.noise,
+        )
+        logs -= axis.log_slope(pieces.place(ends, NODES))
         coefficients = (logs - logs[:, :1]) @ TO_CHEBYSHEV
-        coefficients[np.repeat(~(panels.roughness < ROUGH), 2), 2:] = 0
+        coefficients[~(errors < ROUGH), 2:] = 0
         powers = coefficients @ TO_POWERS
         powers[:, 0] += logs[:, 0]
         powers[~np.isfinite(logs).all(axis=1)] = [-np.inf] + [0] * DEGREE
+        edges = np.append(ends[:, 0], ends[-1, 1])
         body = Piecewise(edges, powers.T.copy())
         tails = _tail(axis, body, edges[1], edges[0]), _tail(axis, body, edges[-2], edges[-1])
-        curve = LogCurve(axis, body, tails, np.repeat(panels.roughness + panels.noise, 2))
+        curve = LogCurve(axis, body, tails, errors)
         return cls(space, "Posterior", (), curve, Mass.of(curve), True, error, afresh)
 
     def logpdf(self, theta: ArrayLike) -> Any:
@@ -141,6 +147,24 @@ class ScalarPosterior(ScalarPrior):
 
     def _summary(self) -> list[str]:
         return [self.quantiles_in_words(), f"estimated error of probabilities: {self.error:.0e}"]
+
+
+def _gentle(ends: Floats, logs: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
+    """The panels in halves, and those that fall far from a density that shows halved again."""
+    split = np.ones(len(ends), bool)
+    while split.any():
+        halves = np.vstack(np.hsplit(logs[split] @ TO_HALVES, 2))
+        ends = np.vstack([ends[~split], pieces.halves(ends[split])])
+        logs, errors = (
+            np.vstack([logs[~split], halves]),
+            np.r_[errors[~split], *[errors[split]] * 2],
+        )
+        split = (logs.max(axis=1) > -FALL) & (np.ptp(logs, axis=1) > FALL)
+        split &= np.isfinite(logs).all(axis=1) & (
+            np.diff(ends)[:, 0] > 64 * np.spacing(abs(ends[:, 0]))
+        )
+    order = np.argsort(ends[:, 0])
+    return ends[order], logs[order], errors[order]
 
 
 def _tail(axis: Axis, body: Piecewise, inner: float, end: float) -> Tail:

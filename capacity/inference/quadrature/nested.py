@@ -33,6 +33,8 @@ TOLERANCES = {1: 1e-9, 2: 1e-6, 3: 1e-4}
 TAIL = 1e-11
 # Whole rows this far below the highest are integrated only roughly.
 FLOOR = 60.0
+# A row with this share of the greatest peak's mass is not worth many panels.
+SLIGHT = 1e-7
 # An inner integral starts from this many of the outer one's peaks, and any more that reach it.
 FOLLOWED = 16
 CLIMBING_STEPS = 30
@@ -56,18 +58,23 @@ class Draws(NamedTuple):
 
 @dataclass
 class Nest:
-    """One run of nested integrals of exp(`height`), whose highest value is about `top`."""
+    """One run of nested integrals of exp(`height`), whose highest value is about `top`.
+
+    `log_mass` is that of its greatest peak.
+    """
 
     height: LogDensity
     top: float
     mirrored: tuple[bool, ...] = ()
     limit: float = MAX_EVALUATIONS
+    log_mass: float = -np.inf
     evaluations: int = 0
 
     @classmethod
     def of(cls, stretch: Stretching, height: LogDensity, peaks: Peaks) -> Self:
         """For a log density of θ, whose peaks in the stretch are known."""
-        return cls(stretch.pull(height), peaks.heights.max(), stretch.mirrored)
+        top, log_mass = peaks.heights.max(), peaks.log_masses().max()
+        return cls(stretch.pull(height), top, stretch.mirrored, log_mass=log_mass)
 
     def read(self, u: Floats) -> Floats:
         self.evaluations += len(u)
@@ -97,8 +104,9 @@ class Nest:
             logs, errors = np.hstack(inner).reshape(2, *u.shape)
             return logs, errors
 
-        accuracy = Accuracy(TOLERANCES[d], TAIL if k == d else 1.0, self.top - FLOOR)
-        accuracy = accuracy._replace(most=MOST_PANELS + PANELS_PER_PEAK * m if k > 1 else np.inf)
+        most = MOST_PANELS + PANELS_PER_PEAK * m if k > 1 else np.inf
+        tail, slight = (TAIL, -np.inf) if k == d else (1.0, self.log_mass + np.log(SLIGHT))
+        accuracy = Accuracy(TOLERANCES[d], tail, self.top - FLOOR, most=most, slight=slight)
         return integrate(read, edges_around(peaks, chosen, self.mirrored[-k]), accuracy), peaks
 
     def draw(self, guesses: Peaks, rows: Ints, levels: Floats) -> Draws:

@@ -43,10 +43,12 @@ STEEP = 300.0
 NOISIEST = 1e-4
 # A log density is no more accurate than this share of its size.
 ROUNDING = 1e-14
-# A density of u that has not fallen off by here is level, and has no integral.
+# A density of u that is level here, falling by less than e over a panel, has no integral.
 ENDLESS = 3e4
 # A row with no density at its first panels is searched this many times further out.
 BLIND_STEPS = 3
+# Enough for any smooth row. One that needs more is chasing ripples, or a model's lost digits.
+FEW_PANELS = 48
 # Each round halves a panel, and float64 has 53 bits.
 MAX_ROUNDS = 80
 
@@ -118,7 +120,8 @@ class Accuracy(NamedTuple):
     """A row's relative `tolerance`, which is waived for a row whose log stays under `floor`.
 
     Panels with more than the share `tail` of a row's mass are interpolated to NOISIEST as well.
-    If `closed`, the first edges bound the integral. A row with `most` panels keeps its error.
+    If `closed`, the first edges bound the integral. A row with `most` panels keeps its error, and
+    so does one with FEW_PANELS whose log integral is under `slight`.
     """
 
     tolerance: float
@@ -126,6 +129,7 @@ class Accuracy(NamedTuple):
     floor: float = -np.inf
     closed: bool = False
     most: float = np.inf
+    slight: float = -np.inf
 
 
 def edges_around(peaks: Peaks, chosen: Bools, mirrored: bool) -> Floats:
@@ -159,7 +163,8 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Integrals:
             rough &= np.diff(panels.ends)[:, 0] > np.diff(ends).min() / 16
             split |= rough & (panels.log_masses > totals[panels.rows] + np.log(accuracy.tail))
         split &= np.diff(panels.ends)[:, 0] > 64 * np.spacing(abs(panels.ends).max(axis=1))
-        split &= (~diverges & (np.bincount(panels.rows, minlength=n) < accuracy.most))[panels.rows]
+        most = np.where(totals > accuracy.slight, accuracy.most, FEW_PANELS)
+        split &= (~diverges & (np.bincount(panels.rows, minlength=n) < most))[panels.rows]
         if not (split.any() or len(outer)):
             break
         parents, parts = _divide(panels.pick(split))
@@ -267,7 +272,8 @@ def _extensions(panels: Panels, faint: Floats, blind: bool) -> tuple[Ints, Float
     lengths = np.where(lengths > 0, 100 * lengths, np.inf)
     wanted = logs + np.log(np.minimum(lengths, ENDLESS)) > faint[rows, None]
     wanted |= blind & (faint[rows, None] == -np.inf)
-    endless = np.asarray((wanted & (abs(ends) > ENDLESS)).any(axis=1))
+    level = ~(logs < panels.logs[outermost, [-1, 0]] - 1)
+    endless = np.asarray((wanted & level & (abs(ends) > ENDLESS)).any(axis=1))
     index, side = np.nonzero(wanted & ~endless[:, None])
     beyond = (ends + spans * [-1, 1])[index, side]
     return rows[index], np.sort(np.column_stack([ends[index, side], beyond])), rows[endless]

@@ -116,3 +116,40 @@ def test_jeffreys_prior_is_not_read_where_the_data_rule_a_point_out():
 
     posterior(model, Watched(), x)
     assert np.mean(abs(np.log(np.vstack(read)[:, 1])) > 10) < 0.01
+
+
+TIMES = np.linspace(0.1, 5, 15)
+
+
+def test_two_rates_that_can_be_swapped_and_are_known_well():
+    def mean(a, b):
+        return np.exp(-a * TIMES) + np.exp(-b * TIMES)
+
+    model = channels.from_mean(mean, {"a": (0, 10), "b": (0, 10)}, 1e-4)
+    result = posterior(model, [stats.uniform(0, 10)] * 2, mean(0.5, 2) + 1e-4 * np.sin(9 * TIMES))
+    assert result.marginal("a").cdf([0.4, 1, 2.1]) == pytest.approx([0, 0.5, 1], abs=1e-6)
+
+
+def test_a_plateau_where_jeffreys_prior_vanishes():
+    def mean(a, rate):
+        return a * np.exp(-rate * TIMES)
+
+    whole, part = (
+        posterior(model, jeffreys_prior(model), mean(2, 1)).interval()
+        for ends in (POSITIVE, (0.2, 5))
+        for model in [channels.from_mean(mean, {"a": ends, "rate": ends}, 0.1)]
+    )
+    assert whole == pytest.approx(part, abs=1e-5)
+
+
+def test_a_scale_whose_logarithm_has_a_heavy_tail():
+    model = channels.from_distribution(
+        lambda c, s: stats.weibull_min(c, scale=s), {"c": POSITIVE, "s": POSITIVE}
+    )
+    x, scale_free = np.array([90.0, 410, 730, 1500]), jeffreys_prior(Normal(0, POSITIVE))
+    # The scale integrates out in closed form.
+    edges = np.linspace(0, 12, 12_001)
+    c = (edges[1:] + edges[:-1]) / 2
+    density = c**2 * x.prod() ** c / (x ** c[:, None]).sum(axis=1) ** 4
+    found = posterior(model, [scale_free] * 2, x).marginal("c").cdf(edges[1:])
+    assert found == pytest.approx(np.cumsum(density) / density.sum(), abs=1e-5)
