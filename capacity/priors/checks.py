@@ -1,6 +1,9 @@
 """What the calls that build priors require of a model."""
 
+from capacity.priors.coordinates import Frame
+from capacity.priors.units import natural_axes
 from channels.calculus import NotIdentifiable, NotRegular, irregularity, unidentified
+from channels.calculus.identifiability import PROBES, flat_directions
 from channels.model import Model, require_model
 
 
@@ -32,7 +35,11 @@ def require_regular(model: Model, what: str) -> None:
 
 
 def require_identifiable(model: Model) -> None:
-    if reason := unidentified(model):
+    points = Frame.of(model.space, natural_axes(model)).box.probes(PROBES)
+    # The usual probes may lie far from the model's scale, where it has levelled off.
+    if (reason := unidentified(model)) and (
+        model.space.simplex or flat_directions(model, points).any(axis=1).all()
+    ):
         raise NotIdentifiable(
             f"The Fisher information of {model!r} is singular, so it gives no prior: {reason}. "
             "Fix a parameter, or reparameterize in what the data can tell."

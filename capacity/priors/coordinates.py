@@ -1,14 +1,49 @@
 """Coordinates in which a space is a box, and its parameters stand in a chosen order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import scipy
 
 from capacity.priors.axis import Axis
-from channels.arrays import Floats
+from channels.arrays import Floats, frozen
+from channels.calculus.probes import probes
 from channels.space import Space
+
+# From points (n, d) of a box to each group's term of a log density, (n, groups).
+Terms = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Box(Space):
+    """A box with an axis along each side, whose pivots say where a model changes."""
+
+    lines: tuple[Axis, ...] = ()
+
+    @classmethod
+    def along(cls, names: Sequence[str], lines: Sequence[Axis]) -> Self:
+        lower, upper = frozen([(line.lower, line.upper) for line in lines]).T
+        return cls(tuple(names), lower, upper, lines=tuple(lines))
+
+    def part(self, chosen: Sequence[int]) -> Self:
+        return self.along([self.names[i] for i in chosen], [self.lines[i] for i in chosen])
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The least and the greatest u, (2, d), that floating point can hold."""
+        return np.array([line.reach() for line in self.lines]).T
+
+    @cached_property
+    def units(self) -> Floats:
+        return np.array([line.unit for line in self.lines])
+
+    def probes(self, count: int) -> Floats:
+        """Points spread about the pivots, none at a round number or a symmetry."""
+        shares = probes(Space.of(dict.fromkeys(self.names, (0.1, 0.9))), count)
+        return from_stretched(self.lines, scipy.special.logit(shares))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,17 +51,23 @@ class Frame:
     """On a simplex, each coordinate is the share that its parameter takes of what is left.
 
     A coordinate then depends only on its own parameter and the earlier ones, and a change of that
-    kind leaves an ordered reference prior as it is.
+    kind leaves an ordered reference prior as it is. `lines` are the axes, in the declared order.
     """
 
     space: Space
     order: list[int]
+    lines: Sequence[Axis] = ()
+
+    @classmethod
+    def of(cls, space: Space, lines: Sequence[Axis] = ()) -> Self:
+        """The frame in the declared order."""
+        return cls(space, list(range(space.dimension)), lines)
 
     @cached_property
-    def box(self) -> Space:
-        box = subspace(self.space, self.order)
-        shares = dict.fromkeys(box.names, (0, 1))
-        return Space.of(shares) if self.space.simplex else box
+    def box(self) -> Box:
+        space = self.space
+        lines = [Axis.of(0, 1)] * space.dimension if space.simplex else self.lines or axes(space)
+        return Box.along(space.names, lines).part(self.order)
 
     def to_space(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """The points, and the log of each parameter's derivative in its own coordinate."""

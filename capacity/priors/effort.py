@@ -6,9 +6,12 @@ from channels.calculus.probes import once_per_model, probes
 from channels.families.family import Family
 from channels.model import Model
 from channels.user import MeanModel, Reparameterized
+from channels.user.kinds.composition import Composed
 
 # A matrix that is an integral over the outcome costs about this many that are short sums.
 QUADRATURE = 64
+# So does one of a function that must be called point by point.
+SINGLY = 16
 # A short sum has up to this many scores.
 SHORT = 1024
 
@@ -19,7 +22,14 @@ def fisher_cost(model: Model) -> int:
     """Roughly the cost of one Fisher matrix, in units of a short sum's."""
     if _integrates(model):
         return QUADRATURE
-    return 1 + model.weighted_scores(probes(model.space, 1)).scores.size // SHORT
+    terms = 1 + model.weighted_scores(probes(model.space, 1)).scores.size // SHORT
+    return max(terms, SINGLY if _is_called_singly(model) else 1)
+
+
+def _is_called_singly(model: Model) -> bool:
+    if not isinstance(model, Composed):
+        return False
+    return not model.arguments.function.vectorized or _is_called_singly(model.inner)
 
 
 def _integrates(model: Model) -> bool:

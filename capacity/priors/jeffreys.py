@@ -7,6 +7,7 @@ from capacity.priors.effort import QUADRATURE, fisher_cost
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
+from capacity.priors.units import natural_axes
 from channels.calculus import log_root_det_fisher, log_root_det_fisher_and_gradient
 from channels.calculus.probes import once_per_model, probes
 from channels.model import Model
@@ -32,12 +33,12 @@ def jeffreys_prior(model: Model) -> Prior:
 
 @once_per_model
 def _jeffreys(model: Model) -> Prior:
-    log_density = partial(log_root_det_fisher, model)
+    log_density, lines = partial(log_root_det_fisher, model), natural_axes(model)
     if model.space.dimension == 1:
         return ScalarPrior.of(
-            model.space, log_density, TITLE, slow=fisher_cost(model) >= QUADRATURE
+            model.space, log_density, TITLE, axis=lines[0], slow=fisher_cost(model) >= QUADRATURE
         )
     require_identifiable(model)
     is_quick = model.volume_and_gradient(probes(model.space, 1)) is not None
     gradient = partial(log_root_det_fisher_and_gradient, model) if is_quick else None
-    return JointPrior.of(model.space, log_density, TITLE, gradient, model)
+    return JointPrior.of(model.space, log_density, TITLE, gradient, model, lines)

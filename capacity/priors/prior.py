@@ -77,7 +77,15 @@ class Prior(ABC):
         points = as_floats("theta", theta)
         self._require_shape(points.shape)
         shape = points.shape if self.space.dimension == 1 else points.shape[:-1]
-        return self.log_density(points.reshape(-1, self.space.dimension)).reshape(shape)[()]
+        points = points.reshape(-1, self.space.dimension)
+        values = self.log_density(points)
+        if (lost := np.isnan(values) & ~np.isnan(points).any(axis=1)).any():
+            raise ValueError(
+                f"The density cannot be computed at {self.space.describe(points[lost][0])}: the "
+                "model's information has lost its digits there. Keep to less extreme values, or "
+                "write the model with log probabilities."
+            )
+        return values.reshape(shape)[()]
 
     def pdf(self, theta: ArrayLike) -> Any:
         """The exponential of `logpdf`."""

@@ -22,6 +22,7 @@ from capacity.priors.limit.prior import limit_prior
 from capacity.priors.ordered.boxes import read_boxes
 from capacity.priors.prior import Prior
 from capacity.priors.tilt import tilt
+from capacity.priors.units import natural_axes
 from channels.arrays import Floats, Ints
 from channels.calculus import fisher_factor, irregularity
 from channels.model import Model
@@ -82,7 +83,7 @@ def reference_prior(
 def _ordered(model: Model, groups: list[list[int]], boxes: Any) -> Prior:
     require_regular(model, "An ordered reference prior")
     require_identifiable(model)
-    frame = Frame(model.space, [i for group in groups for i in group])
+    frame = Frame(model.space, [i for group in groups for i in group], natural_axes(model))
     numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     with np.errstate(all="ignore"):
         bounds = read_boxes(boxes, model, frame)

@@ -45,18 +45,18 @@ class ScalarPrior(Prior):
         log_density: LogDensity,
         title: str,
         *,
-        pivot: float | None = None,
+        axis: Axis | None = None,
         probes: int = PROBES,
         tolerance: float = TOLERANCE,
         slow: bool = False,
     ) -> Self:
         """The density proportional to exp(log_density), a NumPy function of points (n, 1).
 
-        The search for its mass starts at `pivot`, where one is known. `probes` even points check
+        The search for its mass starts at the pivot of `axis`, if given. `probes` even points check
         for features between the panels' nodes. A `slow` function is not followed far along a
         power law.
         """
-        read = Reader(Axis.of(space.lower[0], space.upper[0], pivot), log_density, slow)
+        read = Reader(axis or Axis.of(space.lower[0], space.upper[0]), log_density, slow)
         with np.errstate(all="ignore"):
             return cls.from_curve(space, trace(read, space.names[0], probes, tolerance), title)
 

@@ -15,12 +15,12 @@ import scipy
 from capacity.constraints import AtMost, Constraint
 from capacity.finite import Infeasible
 from capacity.pricing import cost_function
-from capacity.priors.coordinates import Frame, axes, from_stretched
-from capacity.priors.integrals.nested import ACCURACY, Nest
-from capacity.priors.joint.coupled import AFFORDABLE, CONVERGED, CONVERGENT
+from capacity.priors.coordinates import Frame, from_stretched
+from capacity.priors.integrals.nested import ACCURACY, AFFORDABLE, Nest
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
+from capacity.priors.units import axes_of
 from channels.arrays import Floats
 
 # A first λ comes from boxes of these half-widths in the stretched coordinates, on this many points.
@@ -51,6 +51,7 @@ class Tilted:
     """log π + λ·(g − b)."""
 
     base: Prior
+    frame: Frame
     costs: list[Callable[[Floats], Floats]]
     budgets: Floats
     multipliers: Floats
@@ -62,8 +63,14 @@ class Tilted:
         terms = np.where(self.multipliers == 0, 0, self.excess(points) * self.multipliers)
         return self.base.log_density(points) + terms.sum(axis=1)
 
+    def prior(self, title: str) -> Prior:
+        space, lines = self.base.space, self.frame.lines
+        if space.dimension == 1:
+            return ScalarPrior.of(space, self, title, axis=lines[0])
+        return JointPrior.of(space, self, title, lines=lines)
 
-def tilt(base: Prior, constraints: Sequence[Constraint]) -> Prior:
+
+def tilt(base: ScalarPrior | JointPrior, constraints: Sequence[Constraint]) -> Prior:
     """The tilted prior, which is proper even where `base` is not."""
     constraints = [constraint for constraint in constraints if constraint.b < math.inf]
     if not constraints:
@@ -71,7 +78,14 @@ def tilt(base: Prior, constraints: Sequence[Constraint]) -> Prior:
     costs = [cost_function(constraint, base.space) for constraint in constraints]
     budgets = np.array([constraint.b for constraint in constraints])
     ceiling = np.array([0 if isinstance(c, AtMost) else np.inf for c in constraints], dtype=float)
-    tilted = partial(Tilted, base, costs, budgets)
+
+    def distance(_: int, points: Floats) -> Floats:
+        return np.log(sum(abs(g(points) - b) for g, b in zip(costs, budgets, strict=True)))
+
+    # The costs bend where they meet their budgets, which is where the tilted prior has its mass.
+    own = (base.curve.axis,) if isinstance(base, ScalarPrior) else base.box.lines
+    frame = Frame.of(base.space, axes_of(base.space, distance, own))
+    tilted = partial(Tilted, base, frame, costs, budgets)
     moments = _scalar_moments if isinstance(base, ScalarPrior) else _joint_moments
     feasible, start = False, np.zeros(len(budgets))
     with np.errstate(all="ignore"):
@@ -86,8 +100,7 @@ def tilt(base: Prior, constraints: Sequence[Constraint]) -> Prior:
                 break
         else:
             raise _refusal(base, feasible)
-    kind = ScalarPrior if isinstance(base, ScalarPrior) else JointPrior
-    prior = kind.of(base.space, tilted(found), f"{base.title}, constrained,")
+    prior = tilted(found).prior(f"{base.title}, constrained,")
     shown = ", ".join(f"{multiplier:.10g}" for multiplier in found)
     return replace(prior, notes=(*prior.notes, f"Tilted by exp(λ·g), with λ = {shown}."))
 
@@ -146,12 +159,10 @@ def _weigh(excess: Floats, logs: Floats) -> Moments | None:
 
 def _on_box(untilted: Tilted, size: float) -> Measure:
     """Rough moments on a bounded part of the range, where every λ has them."""
-    space = untilted.base.space
-    frame = Frame(space, list(range(space.dimension)))
-    lines = axes(frame.box)
+    frame, lines = untilted.frame, untilted.frame.box.lines
     shares = scipy.stats.qmc.Sobol(len(lines), rng=0).random(POINTS)
-    v = (2 * shares - 1) * np.arcsinh(np.minimum(size, [abs(a.reach()).max() for a in lines]))
-    u = np.clip(np.sinh(v), *np.array([line.reach() for line in lines]).T)
+    v = (2 * shares - 1) * np.arcsinh(np.minimum(size, abs(frame.box.reach).max(axis=0)))
+    u = np.clip(np.sinh(v), *frame.box.reach)
     coordinates, logs = from_stretched(lines, u)
     points, log_slopes = frame.to_space(coordinates)
     logs += untilted(points) + (log_slopes + np.log(np.cosh(v))).sum(axis=1)
@@ -162,7 +173,7 @@ def _on_box(untilted: Tilted, size: float) -> Measure:
 
 def _scalar_moments(density: Tilted) -> Moments | None:
     try:
-        prior = ScalarPrior.of(density.base.space, density, "")
+        prior = ScalarPrior.of(density.base.space, density, "", axis=density.frame.lines[0])
     except ValueError:
         return None
     if not prior.proper:
@@ -172,8 +183,7 @@ def _scalar_moments(density: Tilted) -> Moments | None:
 
 
 def _joint_moments(density: Tilted) -> Moments | None:
-    space, m = density.base.space, len(density.budgets)
-    frame = Frame(space, list(range(space.dimension)))
+    space, frame, m = density.base.space, density.frame, len(density.budgets)
 
     def terms(coordinates: Floats) -> Floats:
         points, log_slopes = frame.to_space(coordinates)
@@ -187,8 +197,7 @@ def _joint_moments(density: Tilted) -> Moments | None:
             f"constraints need integrals over all {space.dimension} parameters, which is too many: "
             "the limit is two on any range, and three or four on a bounded one. Fix some of them."
         )
-    _, state, error = nest.settle(lambda n: n.integrate(np.empty((1, 0)))[0], space.dimension)
-    if not (error < CONVERGED and state[0] < CONVERGENT):
+    if not (integral := nest.total()) or not integral.proper:
         return None
-    mean = state[1 : m + 1]
-    return Moments(state[-1], mean, state[m + 1 : -1].reshape(m, m) - np.outer(mean, mean))
+    mean, products = integral.means[:m], integral.means[m:].reshape(m, m)
+    return Moments(integral.log_total, mean, products - np.outer(mean, mean))

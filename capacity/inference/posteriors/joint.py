@@ -13,7 +13,8 @@ from capacity.inference.search.climbing import Peaks
 from capacity.inference.search.mode import highest
 from capacity.inference.stretching import Stretching
 from capacity.priors.coordinates import from_stretched
-from capacity.priors.joint.coupled import Block, Integral
+from capacity.priors.integrals.nested import Integral
+from capacity.priors.joint.coupled import Block
 from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.line.reader import LogDensity

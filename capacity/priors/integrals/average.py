@@ -1,8 +1,8 @@
 """Integrals over one parameter, for many values of the earlier ones at once.
 
 A *state* is a row of numbers whose last is a log weight. Averaging it over a parameter gives the
-weighted means of the others, and the log of the weight's integral. The first number is the share
-of the weight that came from a divergent integral.
+weighted means of the others, and the log of the weight's integral. Its first two numbers are the
+share of the weight that came from divergent integrals, and the error that they left unresolved.
 """
 
 from collections.abc import Callable
@@ -12,168 +12,215 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from capacity.priors.axis import Axis
-from capacity.priors.integrals.frontier import reach
+from capacity.priors.integrals.frontier import SIDES, Frontier, find_frontier
 from capacity.priors.line import panels as pieces
-from channels.arrays import Floats, Ints
+from channels.arrays import Bools, Floats, Ints
 
+DIVERGED, DOUBT, MEANS, WEIGHT = 0, 1, slice(2, -1), -1
 ORDER = 16
 NODES, WEIGHTS = legendre.leggauss(ORDER)
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
 TO_LAST_TERMS = _TO_LEGENDRE[-2:]
 TO_FINE = legendre.legvander(np.linspace(-1, 1, 41), ORDER - 1) @ _TO_LEGENDRE
-# A log weight whose slope in u is within this of zero has a logarithmically divergent integral.
+# A slope in u this near a half-integer is that power. At zero, an integral diverges as a logarithm.
 LEVEL = 1e-3
-# A weight that stops falling this far below its value in the middle has met its rounding error.
-FAINT, MIDDLE = 15, np.array([-1.1, 0.1, 1.3])
+# A row of little stake may be rough, but not past this, and as if this many such errors add up.
+ROUGHEST, SUMMED = 1e-2, 3
+# At a kink a function rises about this many times its last Legendre terms above their sum.
+KINK = 8
+# A rising end with more doubt than this is no straight line, and is not continued.
+GUESS = 0.03
 MAX_HALVINGS = 40
 # An integrand that needs more panels than this at once is noise, which halving does not cure.
-MOST_PANELS = 48
-# The log of the number of rough integrals whose errors may add up.
-SUMMED = 3
-# An integral has no value if the model fails beside a point that carries this share of it.
-LOST = 1e-6
-
-State = Callable[[Floats], Floats]
+MOST_PANELS = 24
+# So is an error under this that stays in both halves of a panel.
+NOISE = 1e-3
 
 
 class Span(NamedTuple):
-    """Each row's `limits` (n, 2) in the axis's coordinate, and the `rates` at which they grow.
+    """Each row's `limits` (n, 2) in the axis's coordinate, and the `rates` at which they recede.
 
-    With no limits, the integrand is smooth up to both ends of a bounded range.
+    Within `near` of the pivot the weight may peak, and within `least` the state may bend. With no
+    limits, it is smooth up to both ends of a bounded range. A `nested` state is itself an integral.
     """
 
     axis: Axis
     limits: Floats | None = None
-    rates: Floats | None = None
+    rates: Floats = np.ones(2)
+    near: Floats = np.zeros(1)
+    least: Floats = np.zeros(2)
+    nested: bool = False
 
 
-class Effort(NamedTuple):
-    """The panels to start from, and the tolerance: of each integral, or of their weighted sum.
+class Accuracy(NamedTuple):
+    """The `error` sought, the size of a panel's `last_terms` that gives it, and the first panels.
 
-    A `slow` state is read only as far out as it bends.
+    Gauss's rule is exact to twice the degree of those Legendre terms, so it is the far better.
     """
 
+    error: float
+    last_terms: float
     panels: int
-    tolerance: float
-    log_weights: Floats | None = None
-    slow: bool = False
 
 
-def average(state: State, earlier: Floats, span: Span, effort: Effort) -> Floats:
-    """The averaged state for each row of `earlier`, in the limit as the span's limits recede."""
+def average(
+    state: Callable[[Floats, Floats], Floats],
+    earlier: Floats,
+    stakes: Floats,
+    span: Span,
+    accuracy: Accuracy,
+) -> Floats:
+    """The averaged state for each row of `earlier`, in the limit as the span's limits recede.
+
+    A row's `stakes` is the share of an outer integral that it may carry. `state` is told its own.
+    """
     axis, n = span.axis, len(earlier)
+    slack = np.clip(1 / (SUMMED * stakes), 1, ROUGHEST / accuracy.error)
 
-    def at(rows: Ints, theta: Floats, log_slopes: Floats | float) -> Floats:
+    def plain(rows: Ints, theta: Floats, shares: Floats | float = 1.0) -> Floats:
         points = np.column_stack([np.repeat(earlier[rows], theta.shape[1], axis=0), theta.ravel()])
-        values = state(points).reshape(*theta.shape, -1)
-        values[..., -1] += log_slopes
+        return state(points, (stakes[rows, None] * shares * np.ones(theta.shape)).ravel()).reshape(
+            *theta.shape, -1
+        )
+
+    def stretched(rows: Ints, u: Floats, shares: Floats | float) -> Floats:
+        values = plain(rows, axis.theta(u), shares)
+        values[..., WEIGHT] += axis.log_slope(u)
         return values
-
-    if span.limits is None or span.rates is None:
-        ends = np.tile([axis.lower, axis.upper], (n, 1))
-        return _adapt(lambda rows, x: at(rows, x, 0), np.arange(n), ends, effort)
-
-    def stretched(rows: Ints, u: Floats) -> Floats:
-        return at(rows, axis.theta(u), axis.log_slope(u))
 
     def compressed(rows: Ints, v: Floats) -> Floats:
         # Tails are straight in u, so they need few nodes.
-        values = stretched(rows, 2 * np.sinh(v))
-        values[..., -1] += np.log(2 * np.cosh(v))
+        u = 2 * np.sinh(v)
+        values = stretched(rows, u, ends.shares(rows, u) if span.nested else 1.0)
+        values[..., WEIGHT] += np.log(2 * np.cosh(v))
         return values
 
-    limits = reach(stretched, span.limits, span.rates > 0) if effort.slow else span.limits
-    lost = np.isnan(limits.sum(axis=1))
-    limits = np.where(lost[:, None], [-1, 1], limits)
-    inward = np.minimum(np.diff(limits) / 4, 1) * [1, -1]
-    middle = np.clip(MIDDLE, limits[:, :1], limits[:, 1:])
-    ends = stretched(np.arange(n), np.hstack([limits, limits + inward, middle]))
-    edge, slopes = ends[:, :2], (ends[:, :2] - ends[:, 2:4]) / abs(inward)[..., None]
-    # An end with no value has underflowed, and one that stays put has nothing beyond it.
-    silent = ~np.isfinite(edge[..., -1] + slopes[..., -1]) | (span.rates == 0)
-    faint = edge[..., -1] < np.fmax.reduce(ends[:, 4:, -1], axis=1, keepdims=True) - FAINT
-    silent |= faint & (slopes[..., -1] >= -LEVEL)
-    growth = np.where(silent, -np.inf, slopes[..., -1])
-    level = abs(growth) <= LEVEL
-    soars, creeps = growth.max(axis=1) > LEVEL, level.sum(axis=1) > 0
-    # A divergent end that was not read all the way goes on straight, and a slight slope is noise.
-    gaps = np.where(growth >= -LEVEL, abs(span.limits - limits), 0)
-    slopes[(gaps > 0)[..., None] & (abs(slopes) <= LEVEL)] = 0
-    edge = edge + np.where(gaps[..., None] > 0, slopes * gaps[..., None], 0)
-    drifts = (level[..., None] & (abs(slopes[..., 1:-1]) > 1e-6)).sum(axis=(1, 2)) > 0
+    last_terms = accuracy.last_terms * np.sqrt(slack)
+    if span.limits is None:
+        return _adapt(
+            plain,
+            np.arange(n),
+            np.tile([axis.lower, axis.upper], (n, 1)),
+            accuracy.panels,
+            last_terms,
+        )
+    fixed = span.rates == 0
+    stops, least = np.where(fixed, span.limits, axis.reach()), np.where(fixed, np.inf, span.least)
+    ends = _straightened(
+        find_frontier(stretched, stops, span.near, least, slack * accuracy.error / 3), fixed
+    )
+    ends.doubt[fixed & (ends.u == stops)] = 0
+    growth, drift = ends.slope[..., WEIGHT], ends.slope[..., MEANS].any(axis=2)
+    steepest = growth.max(axis=1, keepdims=True)
 
-    # Beyond its limit an end is a straight line, whose mass and mean are known.
-    beyond = edge - np.where(level[..., None], 0, slopes / growth[..., None])
-    beyond[..., -1] = edge[..., -1] + np.log(np.where(level, span.rates, 1 / abs(growth)))
-    counts = np.where(soars[:, None], growth > LEVEL, np.where(creeps[:, None], level, ~silent))
-    beyond[~counts] = 0
-    beyond[~counts, -1] = -np.inf
+    # A divergent end outweighs the body, unless it is level and a mean drifts along it.
+    body = _nothing(n, ends.state.shape[-1])
+    if len(rows := np.flatnonzero((steepest[:, 0] < 0) | ((growth == 0) & drift).any(axis=1))):
+        body[rows] = _adapt(
+            compressed, rows, np.arcsinh(ends.u[rows] / 2), 2 * accuracy.panels, last_terms
+        )
+    counts = np.where(steepest >= 0, growth >= steepest - LEVEL, growth > -np.inf)
+    total = _with_tails(body, ends, counts, SIDES * (span.limits - ends.u), span.rates)
+    total[:, DOUBT] += np.where(counts | (steepest < 0), ends.doubt, 0).sum(axis=1)
+    total[total[:, WEIGHT] == -np.inf, MEANS] = np.nan
+    return total
 
-    body = np.zeros_like(edge[:, 0])
-    body[:, -1] = -np.inf
-    if len(rows := np.flatnonzero(~lost & ~soars & (~creeps | drifts))):
-        ends = np.arcsinh(limits[rows] / 2)
-        body[rows] = _adapt(compressed, rows, ends, effort._replace(panels=2 * effort.panels))
-    diverges = soars | creeps
+
+def _straightened(ends: Frontier, fixed: Bools) -> Frontier:
+    """The ends with whole powers made exact. One with nothing beyond it has a growth of −∞."""
+    halves = np.round(2 * ends.slope) / 2
+    slope = np.where(
+        abs(ends.slope - halves) < np.where(halves, LEVEL / 10, LEVEL), halves, ends.slope
+    )
+    slope[..., : DOUBT + 1] = 0
+    valued = np.isfinite(ends.state).all(axis=2)
+    silent = fixed | ~valued | ~np.isfinite(slope).all(axis=2)
+    silent |= (ends.doubt > GUESS) & (slope[..., WEIGHT] >= 0)
+    slope[silent] = _nothing(1, slope.shape[-1])
+    return ends._replace(slope=slope, doubt=np.where(valued, ends.doubt, 0))
+
+
+def _with_tails(body: Floats, ends: Frontier, counts: Bools, gaps: Floats, rates: Floats) -> Floats:
+    """Add the straight lines beyond the ends that count, whose mass and means are known.
+
+    A divergent line is taken up to its limit, which is `gaps` further out. A level one's mass grows
+    as its rate times the log of the box's size, and that common factor is left out.
+    """
+    n, growth = len(body), ends.slope[..., WEIGHT]
+    level, diverges = counts & (growth == 0), (counts & (growth >= 0)).any(axis=1)
+    edge = ends.state + ends.slope * np.where(growth >= 0, gaps, 0)[..., None]
+    beyond = edge - np.where(level[..., None], 0, ends.slope / growth[..., None])
+    beyond[..., WEIGHT] = edge[..., WEIGHT] + np.log(np.where(level, rates, 1 / abs(growth)))
     parts = np.concatenate([beyond, body[:, None]], axis=1)
-    parts[diverges, 2] = np.append(np.zeros(edge.shape[-1] - 1), -np.inf)
+    parts[np.column_stack([~counts, diverges])] = _nothing(1, body.shape[-1])
     total = _merge(parts.reshape(3 * n, -1), np.repeat(np.arange(n), 3), n)
-    total[diverges, 0] = 1
+    total[diverges, DIVERGED] = 1
     # Under a level weight a drifting mean grows with the limits. Its finite part recalls the body.
-    shares = np.exp(beyond[..., -1] - total[:, -1:]) * span.rates
-    drift = np.where(level[..., None], shares[..., None] * slopes[..., 1:-1], 0).sum(axis=1)
-    unread = np.where(level, gaps * np.exp(edge[..., -1] - total[:, -1:]), 0).sum(axis=1)
-    recalled = drift * (np.exp(body[:, -1] - total[:, -1]) + unread)[:, None] / 2
-    total[:, 1:-1] -= np.where((drifts & ~soars)[:, None], recalled, 0)
-    total[total[:, -1] == -np.inf, 1:-1] = np.nan
-    total[lost] = np.nan
+    shares = np.where(level, np.exp(edge[..., WEIGHT] - total[:, WEIGHT:]), 0)
+    drift = ((shares * rates**2)[..., None] * ends.slope[..., MEANS]).sum(axis=1)
+    inside = np.exp(body[:, WEIGHT] - total[:, WEIGHT]) + (shares * gaps).sum(axis=1)
+    total[:, MEANS] -= np.where(drift != 0, drift * inside[:, None] / 2, 0)
     return total
 
 
 def _adapt(
-    read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, effort: Effort
+    read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, count: int, last_terms: Floats
 ) -> Floats:
     """Gauss's rule on panels that are halved until the last Legendre terms are negligible."""
-    count, tolerance, log_weights, _ = effort
     n, edges = len(rows), pieces.place(ends, np.linspace(-1, 1, count + 1))
     panels = np.stack([edges[:, :-1], edges[:, 1:]], axis=-1).reshape(-1, 2)
-    owners, lost = np.repeat(np.arange(n), count), np.full(n, -np.inf)
-    total, largest = np.empty((0, 0)), -np.inf
+    owners, unresolved = np.repeat(np.arange(n), count), np.full(n, -np.inf)
+    total, inherited = np.empty((0, 0)), np.empty(0)
     for halvings in range(MAX_HALVINGS + 1):
         values = read(rows[owners], pieces.place(panels, NODES))
-        logs = values[..., -1] + np.log(np.diff(panels) / 2)
+        logs = values[..., WEIGHT] + np.log(np.diff(panels) / 2)
         failed = ~(logs < np.inf) | (logs > -np.inf) & ~np.isfinite(values[..., :-1]).all(axis=-1)
         logs[failed] = -np.inf
         values = np.where((logs > -np.inf)[..., None], values, 0)
-        values[..., -1] = logs + np.log(WEIGHTS)
+        values[..., WEIGHT] = logs + np.log(WEIGHTS)
         parts = _merge(values.reshape(logs.size, -1), np.arange(logs.size) // ORDER, len(logs))
-        if not halvings:
-            total = np.tile(np.append(np.zeros(parts.shape[1] - 1), -np.inf), (n, 1))
+        total = total if halvings else _nothing(n, parts.shape[1])
         best = _merge(np.vstack([total, parts]), np.append(np.arange(n), owners), n)[owners]
-        if log_weights is not None:
-            offsets = log_weights[rows[owners]]
-            largest = max(largest, (best[:, -1] + offsets).max())
-            best[:, -1] = np.maximum(best[:, -1], largest - offsets - SUMMED)
 
-        shares = np.exp(logs - best[:, -1:])[..., None]
+        shares, allowed = np.exp(logs - best[:, WEIGHT:]), last_terms[rows[owners]]
         spreads = values - best[:, None]
-        spreads[..., -1], spreads[..., 0] = 1, 0
-        error = abs(TO_LAST_TERMS @ (shares * spreads)).max(axis=(1, 2))
-        # The log weight is smooth even where a peak falls between the nodes, and so shows it.
-        highest = (logs @ TO_FINE.T).max(axis=1)
-        hidden = (highest > logs.max(axis=1) + 2) & (highest > best[:, -1] + np.log(tolerance))
-        split = ((error > tolerance) | hidden) & (halvings < MAX_HALVINGS)
-        split &= np.bincount(owners)[owners] <= MOST_PANELS
-        beside = np.where(failed.any(axis=1), logs.max(axis=1), -np.inf)
-        np.maximum.at(lost, owners[~split], beside[~split])
+        spreads[..., WEIGHT] = 1
+        error = abs(TO_LAST_TERMS @ (shares[..., None] * spreads[..., 2:])).max(axis=(1, 2))
+        hidden = _may_hide_a_peak(logs - best[:, WEIGHT:], allowed)
+        rough = error > allowed
+        split = rough | hidden
+        if halvings > 1:
+            stalled = (error > inherited / 8) & (error < NOISE)
+            split &= ~np.tile(stalled.reshape(2, -1).all(axis=0), 2)
+        split &= (np.bincount(owners)[owners] <= MOST_PANELS) & (halvings < MAX_HALVINGS)
+        # Where the model fails, it may hide as much weight as it shows at the next node.
+        beside = (failed[:, 1:] * shares[:, :-1] + failed[:, :-1] * shares[:, 1:]).max(axis=1)
+        left = np.log(
+            np.where(rough, error, 0) + hidden * allowed + 2 * beside * failed.mean(axis=1)
+        )
+        np.logaddexp.at(unresolved, owners[~split], (left + best[:, WEIGHT])[~split])
         total = _merge(
             np.vstack([total, parts[~split]]), np.append(np.arange(n), owners[~split]), n
         )
         panels, owners = pieces.halves(panels[split]), np.tile(owners[split], 2)
+        inherited = np.tile(error[split], 2)
         if not len(panels):
             break
-    total[lost > total[:, -1] + np.log(LOST)] = np.nan
+    total[:, DOUBT] += np.nan_to_num(np.exp(unresolved - total[:, WEIGHT]))
     return total
+
+
+def _may_hide_a_peak(logs: Floats, allowed: Floats) -> Bools:
+    """Whether each panel may hold weight between its nodes, as the log weight shows."""
+    known = np.where(logs > -np.inf, logs, np.nan)
+    logs = np.fmax(known, np.fmin.reduce(known, axis=1, keepdims=True))
+    highest = (logs @ TO_FINE.T).max(axis=1) + KINK * abs(logs @ TO_LAST_TERMS.T).max(axis=1)
+    return highest > np.maximum(logs.max(axis=1) + 2, np.log(allowed))
+
+
+def _nothing(n: int, width: int) -> Floats:
+    """States of no weight."""
+    return np.tile(np.append(np.zeros(width - 1), -np.inf), (n, 1))
 
 
 def _merge(states: Floats, owners: Ints, n: int) -> Floats:

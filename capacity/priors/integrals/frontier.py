@@ -1,60 +1,128 @@
-"""How far along an axis a costly integrand need be read, and can be."""
+"""How far along an axis an integrand need be read, and can be.
+
+Each end is approached one rung at a time, since far out a model is slow and then wrong. The walk
+stops where the weight is negligible, or where the state has become a straight line in u.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
 
-# The distance between rungs in u, and the least at which a straight line is taken to go on.
-STEP, TAIL = 2.0, 8.0
+SIDES = np.array([-1.0, 1.0])
+# Rungs are STEP apart in u while the slope changes by less than CALM, and otherwise half as far.
+STEP, CALM = 2.0, 0.3
+# A falling weight loses about this many nats in a step.
+FALL = 4.0
+# A state that is not straight this far past the least distance never will be.
+PATIENCE = 50.0
+# A rung at which the model fails is halved this many times.
+RETRIES = 3
 # Three points this close lie on a line, but for noise.
-CLUSTER = np.array([0, -1e-4, 1e-4])
-# A bend that moves an integral by less than this is none.
-STRAIGHT = 3e-6
+CLUSTER = np.array([-1e-4, 1e-4])
 # A bend within this factor of the noise is noise, and so is one that has grown this much in a rung.
 CLEAR, JUMP = 30, 1e3
 # Past this noise a state has no useful digits, however it bends.
-NOISIEST = 1e-4
-# Where the model gives out with more than this still to come, the rest would be a guess.
-GUESS = 1e-3
+NOISIEST = 1e-3
+# Under this doubt, an end at which the model fails is not worth a closer approach.
+CLOSE_ENOUGH = 1e-5
+
+# The states of some rows (n,) at values of u (n, m), with the log weight last. The third argument
+# is the share of its row's integral that each may carry, which says how rough it may be.
+Read = Callable[[Ints, Floats, Floats | float], Floats]
 
 
-def reach(read: Callable[[Ints, Floats], Floats], limits: Floats, free: Bools) -> Floats:
-    """The `free` limits (n, 2), drawn in to where the state is straight; NaN if it is lost first.
+class Frontier(NamedTuple):
+    """For each row and end: the last `u` read, the `state` there and its outward `slope`.
 
-    `read` gives the states of some rows at values of u, with the log weight last. Far out, a
-    quadrature is slow and then wrong, so each end is approached one rung at a time.
+    `doubt` is the error, as a share of the integral, of going on in a straight line. `rungs`
+    holds the u and the log weight of each rung, (2, n, r), with NaN for none.
     """
-    sides, found = np.array([-1, 1]), limits.copy()
-    going = free & (sides * limits > 0).all(axis=1, keepdims=True)
-    middle = read(np.arange(len(limits)), np.clip(0, limits[:, :1], limits[:, 1:]))
-    last, peak = middle.repeat(2, axis=1), middle[:, 0, -1].copy()
-    rises, (bends, doubts) = np.full_like(last, np.inf), np.full((2, *limits.shape), np.inf)
-    for distance in np.arange(STEP, abs(limits).max(), STEP):
-        going &= distance < sides * limits
-        if not going.any():
-            break
+
+    u: Floats
+    state: Floats
+    slope: Floats
+    doubt: Floats
+    rungs: Floats
+
+    def shares(self, rows: Ints, u: Floats) -> Floats:
+        """The highest weight at the rungs around each u, as a share of its row's peak."""
+        places, logs = self.rungs[:, rows, None]
+        nearest = np.argsort(abs(places - u[..., None]), axis=2)[..., :2]
+        around = np.take_along_axis(logs, nearest, axis=2).max(axis=2)
+        return np.nan_to_num(np.exp(around - np.fmax.reduce(logs, axis=2)), nan=1)
+
+
+def find_frontier(
+    read: Read, stops: Floats, near: Floats, least: Floats, tolerances: Floats
+) -> Frontier:
+    """Walk towards `stops` (n, 2), at least as far as the weight may peak again, `near` (n,).
+
+    No straight line is trusted within `least` (n, 2) of the pivot.
+    """
+    n, stops = len(stops), stops.copy()
+    u = np.clip(0, stops[:, :1], stops[:, 1:]).repeat(2, axis=1)
+    state = read(np.arange(n), u[:, :1], 1.0).repeat(2, axis=1)
+    slopes, doubts, masses = np.full_like(state, np.nan), np.ones((n, 2)), np.ones((n, 2))
+    rungs = [np.array([u[:, :1], state[:, :1, -1]])]
+    peak, bends = state[:, 0, -1].copy(), np.full((n, 2), np.inf)
+    retries, going = np.zeros((n, 2), int), u != stops
+    while going.any():
         rows, ends = at = np.nonzero(going)
-        states = read(rows, (sides[ends] * distance)[:, None] + CLUSTER)
-        here, noise = states[:, 0], abs(states[:, 1] + states[:, 2] - 2 * states[:, 0]).max(axis=1)
-        rise = here - last[at]
-        bend = abs(rise - rises[at]).max(axis=1)
-        lost = ~(noise < np.minimum(np.maximum(bend, STRAIGHT) / CLEAR, NOISIEST))
-        lost |= (bend > JUMP * np.maximum(bends[at], STRAIGHT)) & (distance > TAIL)
-        np.fmax.at(peak, rows[~lost], here[~lost, -1])
-        # The bends to come, weighed by the mass that they move, add up to a geometric series.
-        fall = np.exp(np.minimum(rise[:, -1], 0))
-        ratio = fall * (np.fmin(bend / bends[at], 0.9) if distance > 2 * STEP else 0.9)
-        doubt = bend * np.maximum(ratio / (1 - ratio), 0.3) ** 2
-        doubt *= np.where(fall < 1, np.exp(here[:, -1] - peak[rows]), 1)
-        straight = ~lost & (doubt < STRAIGHT) & (distance >= TAIL)
-        before = np.where(doubts[at] < GUESS, distance - STEP, np.nan)
-        found[at] = np.select(
-            [lost, straight], [sides[ends] * before, sides[ends] * distance], found[at]
+        side, alive = SIDES[ends], np.isfinite(state[at]).all(axis=1)
+        tolerance = tolerances[rows]
+        step = np.where(bends[at] < CALM, STEP, STEP / 2)
+        falling = np.maximum(FALL / np.maximum(-slopes[at][:, -1], 0), STEP / 64)
+        step = np.where(masses[at] > tolerance, np.fmin(step, falling), step)
+        step = np.minimum(step, abs(stops[at] - u[at]) / np.where(retries[at], 2, 1))
+        there = u[at] + side * step
+        new = read(rows, there[:, None], masses[at][:, None])[:, 0]
+        slope = (new - state[at]) / step[:, None]
+        bend = np.nan_to_num(abs(slope - slopes[at])[:, 2:].max(axis=1), nan=np.inf)
+
+        empty = new[:, -1] == -np.inf
+        failed = alive & ~empty & ~np.isfinite(new).all(axis=1)
+        if (
+            suspect := ~failed
+            & ~empty
+            & (bend > np.maximum(bends[at], tolerance))
+            & (masses[at] == 1)
+        ).any():
+            failed[suspect] = _is_noise(
+                read, rows[suspect], there[suspect], new[suspect], bend[suspect]
+            )
+            failed |= (
+                suspect
+                & (bend > JUMP * np.maximum(bends[at], tolerance))
+                & (bends[at] < CLOSE_ENOUGH)
+            )
+        np.fmax.at(peak, rows[~failed], new[~failed, -1])
+        # The bends to come shrink as the last did, and matter as far as there is mass to move.
+        mass = np.exp(new[:, -1] - peak[rows]) / np.maximum(-slope[:, -1], 0)
+        mass[empty & (peak[rows] > -np.inf)] = 0
+        doubt = np.fmin(mass, 1) * np.fmin(bend * np.clip(bend / bends[at], 0.1, 1), 1)
+        done = (doubt < tolerance) & (
+            side * there >= np.where(mass < tolerance, near[rows], least[at])
         )
-        last[at], rises[at], bends[at], doubts[at] = here, rise, bend, doubt
-        going[at] = ~(lost | straight)
-    # An end that still bends this far out has no line to follow.
-    unsettled = (found == limits) & (abs(limits) > 2 * TAIL) & (doubts > GUESS) & (doubts < np.inf)
-    return np.where(unsettled, np.nan, found)
+        done |= (there == stops[at]) | (side * there > least[at] + PATIENCE * alive)
+
+        good, bad = (rows[~failed], ends[~failed]), (rows[failed], ends[failed])
+        for field, values in zip(
+            (u, state, slopes, doubts, bends, masses),
+            (there, new, slope, doubt, bend, np.fmin(mass, 1)),
+            strict=True,
+        ):
+            field[good] = values[~failed]
+        stops[bad], retries[bad] = there[failed], retries[bad] + 1
+        going[good], going[bad] = ~done[~failed], doubts[bad] > CLOSE_ENOUGH
+        going &= retries <= RETRIES
+        rungs.append(np.full((2, n, 2), np.nan))
+        rungs[-1][:, *good] = u[good], state[good][:, -1]
+    return Frontier(u, state, slopes, doubts, np.concatenate(rungs, axis=2))
+
+
+def _is_noise(read: Read, rows: Ints, u: Floats, state: Floats, bend: Floats) -> Bools:
+    noise = abs(read(rows, u[:, None] + CLUSTER, 1.0).sum(axis=1) - 2 * state)[:, 2:].max(axis=1)
+    return ~(noise < np.minimum(bend / CLEAR, NOISIEST * (1 + bend)))

@@ -1,33 +1,44 @@
 """Nested integrals over the later parameters of a box, in the limit of growing boxes."""
 
-import functools
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from capacity.priors.axis import Axis
-from capacity.priors.coordinates import axes
+from capacity.priors.coordinates import Box, Terms, to_stretched
 from capacity.priors.effort import QUADRATURE
-from capacity.priors.integrals.average import ORDER, Effort, Span, average
-from capacity.priors.joint.independence import Terms
+from capacity.priors.integrals.average import (
+    DIVERGED,
+    DOUBT,
+    MEANS,
+    ORDER,
+    WEIGHT,
+    Accuracy,
+    Span,
+    average,
+)
+from capacity.priors.line.reader import attempt
 from channels.arrays import Floats
-from channels.calculus.probes import probes
-from channels.space import Space
 
 # From the earlier parameters (n, j) and a size L to the next parameter's two bounds, (n, 2).
 Bounds = Callable[[Floats, float], Floats]
 
-# The logs of the sizes of box that are tried, from the largest, until two neighbours agree.
-SIZES = (25.0, 18.0, 13.0, 9.0, 6.0)
-# Each parameter's box is this much smaller than the next one's, whose mass may move with it.
-NESTING = 0.75
-# By the number of nested integrals: the size of a panel's last Legendre terms, the error that this
-# leaves in Gauss's rule of twice their degree, and the panels to start from.
-ACCURACY = {1: (1e-6, 1e-7, 4), 2: (1e-4, 1e-6, 1), 3: (2e-3, 1e-5, 1), 4: (4e-3, 1e-4, 1)}
+# The log of the size of box at which a divergent integral is cut off.
+SIZE = 25.0
+# By the number of nested integrals, and for a model whose information is a quadrature.
+ACCURACY = {
+    1: Accuracy(1e-7, 1e-6, 2),
+    2: Accuracy(1e-6, 1e-4, 1),
+    3: Accuracy(1e-5, 2e-3, 1),
+    4: Accuracy(1e-4, 5e-3, 1),
+}
+SLOW_ACCURACY = Accuracy(3e-5, 1e-3, 1)
+# A state may bend this far in u past the scales that the range and the earlier parameters show.
+ROOM, SLOW_ROOM = 14.0, 6.0
+# A weight that has died away may peak again this far past them.
+PEAK_ROOM = 3.0
 # A state that changes by less over the last thousandth of a range is smooth up to its end.
 SMOOTH_END = 0.1
 # The nodes that a stretched axis typically takes: bounded, and not.
@@ -37,14 +48,29 @@ ROWS_AT_ONCE = 1024
 RUN = 24
 # The log of an information that has underflowed is no more than this.
 UNDERFLOW = -745.0
-# The most that finding a box may cost, in evaluations of a cheap model.
-BUDGET = 4_000_000
-# A quadrature's noise is not chased below this tolerance. Continuing its tails leaves this error.
-SLOW_TOLERANCE, SLOW_ERROR = 1e-4, 1e-4
+# A normalizer is tried up to the first cost, and any integral is given up at the second.
+AFFORDABLE, BUDGET = 400_000, 4_000_000
+# An integral with more doubt than this has no value.
+DOUBTFUL = 1e-3
+# The shares of the weight from divergent integrals at which a density is improper, or proper.
+DIVERGENT, CONVERGENT = 0.5, 1e-4
 
 
 class TooCostly(Exception):
     """The integrals cost more than BUDGET allows."""
+
+
+class Integral(NamedTuple):
+    """Whether a density has an integral; its log, NaN if not computed; and that log's error.
+
+    `means` are those of the terms before the last.
+    """
+
+    proper: bool | None
+    log_total: float = math.nan
+    error: float = 0.0
+    notes: tuple[str, ...] = ()
+    means: Floats = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +80,24 @@ class Nest:
     `price` is the cost of the terms at one point, as `fisher_cost` counts it.
     """
 
+    box: Box
     terms: Terms
-    lines: list[Axis]
     starts: list[int]
     smooth: list[bool]
     bounds: dict[int, Bounds]
-    price: int = 1
-    size: float = SIZES[0]
+    price: int
+    width: int
+    size: float = SIZE
 
     @classmethod
     def of(
-        cls, box: Space, terms: Terms, starts: list[int], bounds: dict[int, Bounds], price: int = 1
+        cls, box: Box, terms: Terms, starts: list[int], bounds: dict[int, Bounds], price: int = 1
     ) -> Self:
-        lines, points = axes(box), probes(box, 4)
         smooth = [
-            line.is_bounded and j not in bounds and _smooth_to_the_ends(terms, points, j, line)
-            for j, line in enumerate(lines)
+            line.is_bounded and j not in bounds and _smooth_to_the_ends(box, terms, j)
+            for j, line in enumerate(box.lines)
         ]
-        return cls(terms, lines, starts, smooth, bounds, price)
+        return cls(box, terms, starts, smooth, bounds, price, terms(box.probes(1)).shape[1])
 
     @property
     def slow(self) -> bool:
@@ -81,46 +107,22 @@ class Nest:
         """Roughly the cost of integrating all but the first `fixed` parameters."""
         return self.price * math.prod(
             ORDER if smooth else BOUNDED_NODES if line.is_bounded else UNBOUNDED_NODES
-            for line, smooth in zip(self.lines[fixed:], self.smooth[fixed:], strict=True)
+            for line, smooth in zip(self.box.lines[fixed:], self.smooth[fixed:], strict=True)
         )
 
-    def accuracy(self, depth: int) -> float:
-        """The error of this many nested integrals."""
-        return max(
-            ACCURACY[depth][1], SLOW_ERROR if self.slow and not all(self.smooth[-depth:]) else 0
-        )
+    def accuracy(self, depth: int) -> Accuracy:
+        """That of this many nested integrals."""
+        accuracy = ACCURACY[depth]
+        if self.slow and not all(self.smooth[-depth:]):
+            return max(accuracy, SLOW_ACCURACY)
+        # The integrals that each value of an ordered prior needs are made again and again.
+        if depth < self.box.dimension and self.cost(-depth) > UNBOUNDED_NODES * BOUNDED_NODES:
+            return ACCURACY[4]
+        return accuracy
 
-    def integrate(self, points: Floats, depth: int | None = None) -> Floats:
-        """The state with the next parameter averaged out; `depth` counts the nested integrals."""
-        j = points.shape[1]
-        depth = depth or len(self.lines) - j
-        tolerance, _, panels = ACCURACY[depth]
-        if self.slow:
-            tolerance, panels = max(tolerance, SLOW_TOLERANCE), min(panels, 2)
-
-        def state(longer: Floats) -> Floats:
-            if j + 1 == len(self.lines):
-                terms = _in_runs(self.terms, longer) if self.slow else self.terms(longer)
-                means = np.where(terms[:, :-1] == -np.inf, UNDERFLOW, terms[:, :-1])
-                return np.column_stack([np.zeros(len(longer)), means, terms[:, -1]])
-            inner = self.integrate(longer, depth)
-            # A group's conditional prior is normalized, so the term before it weighs from here on.
-            return inner[:, :-1] if j + 1 in self.starts else inner
-
-        results = []
-        for rows in np.array_split(points, -(-len(points) // ROWS_AT_ONCE)):
-            # Within one group the rows' integrals are added up, so the small ones may be rough.
-            volumes = self._log_volumes(rows) if j and self.starts == [0] else None
-            effort = Effort(panels, tolerance, volumes, self.slow and j + 1 == len(self.lines))
-            results.append(average(state, rows, self._span(rows), effort))
-        return np.vstack(results)
-
-    def settle(self, read: Callable[[Self], Floats], depth: int) -> tuple[Self, Floats, float]:
-        """A box at which `read` has stopped changing, its value there, and its last change.
-
-        The first number that `read` gives is the share of the weight from divergent integrals.
-        """
-        floor, spent = self.accuracy(depth), 0
+    def budgeted(self) -> Self:
+        """The same integrals, which raise `TooCostly` once they have spent the budget."""
+        spent = 0
 
         def counted(points: Floats) -> Floats:
             nonlocal spent
@@ -128,71 +130,77 @@ class Nest:
                 raise TooCostly
             return self.terms(points)
 
-        @functools.cache
-        def reading(size: float) -> Floats:
-            try:
-                return read(replace(self, size=size, terms=counted))
-            except (ValueError, ArithmeticError):
-                # A model may fail at the far corners of a large box, but not of the smallest.
-                if size == SIZES[-1]:
-                    raise
-                return np.array([np.nan])
+        return replace(self, terms=counted)
 
-        def change(pair: tuple[float, float]) -> float:
-            gaps = abs(reading(pair[0]) - reading(pair[1]))
-            return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max())
+    def total(self) -> Integral | None:
+        """The integral over all the parameters, or None if it costs too much."""
+        if self.box.dimension not in ACCURACY or self.cost(0) > AFFORDABLE:
+            return None
+        try:
+            state = self.budgeted().integrate(np.empty((1, 0)))[0]
+        except TooCostly:
+            return None
+        subject = f"Its integral over {', '.join(self.box.names)}"
+        if state[DOUBT] < DOUBTFUL and state[DIVERGED] > DIVERGENT:
+            return Integral(False, notes=(f"{subject} diverges.",))
+        if state[DOUBT] < DOUBTFUL and state[DIVERGED] < CONVERGENT and np.isfinite(state).all():
+            error = self.accuracy(self.box.dimension).error + state[DOUBT]
+            return Integral(True, float(state[WEIGHT]), float(error), means=state[MEANS])
+        return Integral(None, notes=(f"{subject} does not settle as the box grows.",))
 
-        if all(self.smooth[-depth:]):
-            return (
-                self,
-                reading(SIZES[-1]),
-                floor if np.isfinite(reading(SIZES[-1])).all() else np.inf,
-            )
-        pairs = list(itertools.pairwise(SIZES))
-        # Large boxes are dear in several dimensions, and needless for integrals that converge.
-        if depth > 1 and reading(pairs[2][1])[0] < 0.5:
-            # An ordered prior is later asked about points far out, so it keeps some room.
-            pairs = pairs[::-1] if len(self.lines) == depth else [*pairs[2::-1], pairs[3]]
-        elif self.slow and depth == 1:
-            # Its ends are continued from where they were straight, and smaller boxes add nothing.
-            pairs = pairs[:1]
-        best = next((pair for pair in pairs if change(pair) < 10 * floor), None)
-        best = best or min(pairs, key=change)
-        return replace(self, size=best[0]), reading(best[0]), max(change(best), floor)
+    def integrate(self, points: Floats) -> Floats:
+        """The state with every parameter after those in `points` averaged out."""
+        accuracy = self.accuracy(self.box.dimension - points.shape[1])
+        return self._averaged(accuracy, points, np.ones(len(points)))
 
-    def _log_volumes(self, points: Floats) -> Floats:
-        """Roughly the log of the quadrature weight of each point."""
-        total = np.zeros(len(points))
-        for line, smooth, column in zip(self.lines, self.smooth, points.T, strict=False):
-            total += 0 if smooth else line.log_slope(line.stretch(column))
-        return total
+    def _averaged(self, accuracy: Accuracy, points: Floats, stakes: Floats) -> Floats:
+        j = points.shape[1]
+
+        def state(longer: Floats, stakes: Floats) -> Floats:
+            if j + 1 == self.box.dimension:
+                return self._innermost(longer)
+            inner = self._averaged(accuracy, longer, stakes)
+            # A group's conditional prior is normalized, so the term before it weighs from here on.
+            return inner[:, :-1] if j + 1 in self.starts else inner
+
+        batches = np.array_split(np.arange(len(points)), -(-len(points) // ROWS_AT_ONCE))
+        return np.vstack(
+            [average(state, points[b], stakes[b], self._span(points[b]), accuracy) for b in batches]
+        )
+
+    def _innermost(self, points: Floats) -> Floats:
+        states = np.zeros((len(points), 2 + self.width))
+        # Neighbours go together, since a batch of quadratures is padded to its longest.
+        order = np.argsort(points[:, -1], kind="stable") if self.slow else np.arange(len(points))
+        for run in np.array_split(order, -(-len(points) // RUN) if self.slow else 1):
+            states[run, 2:] = attempt(self.terms, points[run]).reshape(len(run), -1)
+        lost = states[:, MEANS] == -np.inf
+        states[:, MEANS][lost], states[lost.any(axis=1), DOUBT] = UNDERFLOW, -UNDERFLOW / 10
+        return states
 
     def _span(self, points: Floats) -> Span:
-        n, j = points.shape
-        line, size = self.lines[j], self.size * NESTING ** (len(self.lines) - 1 - j)
+        (n, j), lines = points.shape, self.box.lines
+        line = lines[j]
         if self.smooth[j]:
             return Span(line)
-        limits, rates = np.tile(line.limits(size), (n, 1)), np.ones((n, 2))
+        limits, rates = np.tile(line.limits(self.size), (n, 1)), np.ones((n, 2))
         if j in self.bounds:
-            given, larger = (self.bounds[j](points, math.exp(s)) for s in (size, size + 1))
+            given, larger = (self.bounds[j](points, math.exp(self.size + s)) for s in (0, 1))
             # A bound at the end of the range leaves that end to the default.
             inside = ~((larger <= line.lower) | (larger >= line.upper))
             given, larger = line.stretch(given), line.stretch(larger)
             limits = np.where(inside, np.clip(given, *line.reach()), limits)
             rates = np.where(inside, np.round(abs(larger - given), 3), rates)
-        return Span(line, limits, rates)
+        # A peak or a bend in this parameter may move with an earlier one.
+        earlier = abs(to_stretched(lines[:j], points)).max(axis=1) if j else np.zeros(n)
+        earlier = np.minimum(earlier, 2 * SIZE)
+        least = abs(line.limits(SLOW_ROOM if self.slow else ROOM)) + earlier[:, None]
+        return Span(line, limits, rates, earlier + PEAK_ROOM, least, j + 1 < len(lines))
 
 
-def _in_runs(terms: Terms, points: Floats) -> Floats:
-    """The terms of neighbours together, since a batch of quadratures is padded to its longest."""
-    order = np.argsort(points[:, -1], kind="stable")
-    runs = np.array_split(points[order], -(-len(points) // RUN))
-    return np.vstack([terms(run) for run in runs])[np.argsort(order)]
-
-
-def _smooth_to_the_ends(terms: Terms, points: Floats, j: int, line: Axis) -> bool:
+def _smooth_to_the_ends(box: Box, terms: Terms, j: int) -> bool:
     shares = np.array([0, 1e-3, 1, 1 - 1e-3])
-    moved = np.repeat(points, len(shares), axis=0)
-    moved[:, j] = np.tile(line.lower * (1 - shares) + line.upper * shares, len(points))
-    values = terms(moved)
+    moved = np.repeat(box.probes(4), len(shares), axis=0)
+    moved[:, j] = np.tile(box.lower[j] * (1 - shares) + box.upper[j] * shares, 4)
+    values = attempt(terms, moved)
     return bool((abs(values[::2] - values[1::2]) < SMOOTH_END).all())

@@ -4,54 +4,37 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from capacity.priors.coordinates import axes, from_stretched, to_stretched
-from capacity.priors.integrals.nested import ACCURACY, Nest, TooCostly
+from capacity.priors.coordinates import Box, from_stretched, to_stretched
+from capacity.priors.integrals.nested import ACCURACY, Integral, Nest
 from capacity.priors.joint.gradient import differentiate
 from capacity.priors.joint.sampling import Population
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Bools, Floats
-from channels.calculus.probes import probes
-from channels.space import Space
 
-# The most that is spent on a normalizer, by `Nest.cost`.
-AFFORDABLE = 400_000
 # Rays along which a density of many parameters is followed to the boundary.
 RAYS = 128
 # Distances in u at which an axis is followed: the second, if the model fails at the first.
 LADDERS = (9, 12, 15, 18), (4, 4.7, 5.4, 6.1)
-# An integral that moves by more than this between two sizes of box has not converged.
-CONVERGED = 1e-3
-# The shares of the weight from divergent integrals at which a density is improper, or proper.
-DIVERGENT, CONVERGENT = 0.5, 1e-4
-
-
-class Integral(NamedTuple):
-    """Whether a density has an integral; its log, NaN if not computed; and that log's error."""
-
-    proper: bool | None
-    log_total: float = math.nan
-    error: float = 0.0
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """One factor of a joint prior. It answers as a one-parameter prior does."""
 
-    space: Space
+    space: Box
     function: LogDensity
     integral: Integral
 
     @classmethod
-    def of(cls, box: Space, function: LogDensity, price: int = 1) -> Self:
+    def of(cls, box: Box, function: LogDensity, price: int = 1) -> Self:
         """The density exp(function) on a box, with its integral where that can be had."""
         integral = along_axes(box, function)
         if integral is None and box.dimension in ACCURACY:
-            integral = integrate(box, Nest.of(box, partial(_column, function), [0], {}, price))
+            integral = Nest.of(box, partial(_column, function), [0], {}, price).total()
         if integral is None:
             integral = Integral(_has_light_corners(box, function) or None)
         return cls(box, function, integral)
@@ -90,34 +73,13 @@ class Block:
 
     @cached_property
     def population(self) -> Population:
-        return Population.of(axes(self.space), self.function)
+        return Population.of(self.space, self.function)
 
 
-def integrate(box: Space, nest: Nest) -> Integral | None:
-    """The integral over all of a nest's parameters, or None if it costs too much."""
-    if nest.cost(0) > AFFORDABLE:
-        return None
-
-    def read(nest: Nest) -> Floats:
-        divergent, *_, log_total = nest.integrate(np.empty((1, 0)))[0]
-        return np.array([divergent, 0 if divergent > DIVERGENT else log_total])
-
-    try:
-        _, values, error = nest.settle(read, box.dimension)
-    except TooCostly:
-        return None
-    names = ", ".join(box.names)
-    if error < CONVERGED and values[0] > DIVERGENT:
-        return Integral(False, notes=(f"Its integral over {names} diverges.",))
-    if error < CONVERGED and values[0] < CONVERGENT and np.isfinite(values[1]):
-        return Integral(True, float(values[1]), error)
-    return Integral(None, notes=(f"Its integral over {names} does not settle as the box grows.",))
-
-
-def along_axes(box: Space, function: LogDensity) -> Integral | None:
+def along_axes(box: Box, function: LogDensity) -> Integral | None:
     """Improper, if the mass does not fall off as some one parameter runs to an end."""
-    lines = axes(box)
-    base = to_stretched(lines, probes(box, 3))
+    lines = box.lines
+    base = to_stretched(lines, box.probes(3))
     for (j, line), side in itertools.product(enumerate(lines), (0, 1)):
         for sizes in LADDERS:
             u = np.repeat(base, len(sizes), axis=0)
@@ -139,12 +101,12 @@ def along_axes(box: Space, function: LogDensity) -> Integral | None:
     return None
 
 
-def _has_light_corners(box: Space, function: LogDensity) -> bool:
+def _has_light_corners(box: Box, function: LogDensity) -> bool:
     """Whether the box is bounded, and the mass dies away along rays to its faces and corners."""
     if not np.isfinite(box.upper - box.lower).all():
         return False
-    lines, random = axes(box), np.random.default_rng(0)
-    base = to_stretched(lines, probes(box, RAYS))
+    lines, random = box.lines, np.random.default_rng(0)
+    base = to_stretched(lines, box.probes(RAYS))
 
     def chance(odds: list[float]) -> Bools:
         # Each ray has odds of its own, so that some treat all the parameters alike.
@@ -154,8 +116,9 @@ def _has_light_corners(box: Space, function: LogDensity) -> bool:
     moving[np.arange(RAYS), np.arange(RAYS) % box.dimension] = True
     speeds = moving * np.where(chance([0, 0.5, 1]), 1, -1) * np.where(chance([0, 0.4]), 0.5, 1)
     starts = np.where(speeds < 0, *np.array([line.limits(0) for line in lines]).T) * moving + base
-    reach = np.array([line.reach() for line in lines]).T
-    stages = [from_stretched(lines, np.clip(starts + x * speeds, *reach)) for x in (0, 12, 15, 18)]
+    stages = [
+        from_stretched(lines, np.clip(starts + x * speeds, *box.reach)) for x in (0, 12, 15, 18)
+    ]
     central, *far = (function(points) + log_slopes for points, log_slopes in stages)
     first, second = np.diff(far, axis=0)
     # Rounding noise, as a sloppy model has in its corners, is erratic or negligible.

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from capacity.priors.coordinates import Frame, subspace
-from capacity.priors.effort import QUADRATURE
-from capacity.priors.integrals.nested import Bounds
+from capacity.priors.coordinates import Frame, Terms
+from capacity.priors.effort import QUADRATURE, SINGLY
+from capacity.priors.integrals.nested import Bounds, Nest
 from capacity.priors.joint.coupled import Block
-from capacity.priors.joint.independence import Structure, Terms, find_structure
-from capacity.priors.ordered.density import ordered_block
+from capacity.priors.joint.independence import Structure, find_structure
+from capacity.priors.ordered.density import ordered_density
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats, Ints
 
@@ -48,7 +48,7 @@ class Product:
 
         `price` is the cost of the terms at one point, as `fisher_cost` counts it.
         """
-        structure = find_structure(frame.box, terms, groups)
+        structure = find_structure(frame.box, terms, groups, price)
         if bounds:
             structure = structure._replace(blocks=[list(range(len(groups)))])
         factors = [
@@ -123,23 +123,23 @@ def _factor(
     bounds: dict[int, Bounds],
     price: int,
 ) -> ScalarPrior | Block:
-    box, (own, starts) = subspace(frame.box, block), np.unique(groups[block], return_index=True)
+    box, (own, starts) = frame.box.part(block), np.unique(groups[block], return_index=True)
     held = partial(_held, terms, structure.anchor, block)
     if len(own) > 1:
-        return ordered_block(box, partial(held, own), starts.tolist(), bounds, price)
+        nest = Nest.of(box, partial(held, own), starts.tolist(), bounds, price)
+        return Block(box, *ordered_density(nest))
     function = partial(held, own[0])
     if len(block) > 1:
         return Block.of(box, function, price)
+    lone = partial(ScalarPrior.of, box, title="Factor", axis=box.lines[0])
     if price >= QUADRATURE and not structure.flat[block[0]]:
-        return ScalarPrior.of(
-            box, function, "Factor", probes=256, tolerance=SLOW_TOLERANCE, slow=True
-        )
-    if len(groups) <= FEW:
-        return ScalarPrior.of(box, function, "Factor")
+        return lone(function, probes=256, tolerance=SLOW_TOLERANCE, slow=True)
+    if len(groups) <= FEW and price < SINGLY:
+        return lone(function)
     if structure.flat[block[0]]:
         level = function(structure.anchor[None, block]).item()
-        return ScalarPrior.of(box, lambda points: np.full(len(points), level), "Factor", probes=1)
-    return ScalarPrior.of(box, function, "Factor", probes=64)
+        return lone(lambda points: np.full(len(points), level), probes=1)
+    return lone(function, probes=64)
 
 
 def _held(terms: Terms, anchor: Floats, block: list[int], chosen: Any, points: Floats) -> Floats:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from capacity.priors.coordinates import Box
 from channels.arrays import Floats
-from channels.calculus.probes import extent
-from channels.space import Space
 
 # The step as a share of a plausible scale, balanced against a noise of about 1e-11.
 STEP = 1e-4
@@ -16,10 +15,11 @@ MAX_SHORTENINGS = 4
 
 
 def differentiate(
-    box: Space, function: Callable[[Floats], Floats], points: Floats
+    box: Box, function: Callable[[Floats], Floats], points: Floats
 ) -> tuple[Floats, Floats]:
     """A function and its gradient (n, d, ...), by central differences inside the box."""
-    room, longest = np.minimum(points - box.lower, box.upper - points), STEP * extent(box, points)
+    room = np.minimum(points - box.lower, box.upper - points)
+    longest = STEP * np.minimum(box.upper - box.lower, np.maximum(abs(points), box.units))
     # On a face, and next to it as far as rounding can tell, the difference is one-sided.
     central = room > 1e-9 * abs(points)
     steps = np.where(central, np.minimum(longest, room / 2), longest / 100)
@@ -34,7 +34,7 @@ def differentiate(
 
 
 def _differences(
-    box: Space, function: Callable[[Floats], Floats], points: Floats, steps: Floats
+    box: Box, function: Callable[[Floats], Floats], points: Floats, steps: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The values, their slopes, and for a scalar function the size of its second differences."""
     (n, d), moves = points.shape, steps[:, None] * np.eye(box.dimension)

@@ -1,26 +1,26 @@
 """Finding the sets of parameters whose priors are independent."""
 
 import itertools
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
-from capacity.priors.coordinates import axes
+from capacity.priors.coordinates import Box, Terms, from_stretched, to_stretched
+from capacity.priors.line.reader import attempt
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.probes import probes
-from channels.space import Space
-
-# From points (n, d) to each group's term of the log density, (n, groups).
-Terms = Callable[[Floats], Floats]
 
 # A smaller interaction is rounding, or moves no log density by more than this.
 NO_EFFECT = 1e-7
-# Pairs of points at which each parameter is tried: many where that is cheap.
-TRIALS, FEWEST_TRIALS = 96, 3
+# Pairs of points at which each parameter is tried. They cost about this many short sums in all.
+EFFORT, MOST_TRIALS, FEWEST_TRIALS = 8192, 1024, 3
 # Trials reach this many e-foldings past the scales of the range.
-WIDE = 3.0
+WIDE = 7.0
+# An interaction is confirmed at this many trials, where it seemed strongest.
+STRONGEST = 4
+# Over this step in u a term is straight, but for noise.
+NUDGE = 1e-5
 # More coupled parameters of one group than this are not tried pair by pair.
 MOST_PAIRED = 8
 
@@ -33,50 +33,80 @@ class Structure(NamedTuple):
     anchor: Floats
 
 
-def find_structure(box: Space, terms: Terms, groups: Ints) -> Structure:
+def find_structure(box: Box, terms: Terms, groups: Ints, price: int) -> Structure:
     """Split the parameters by mixed differences of the terms. `groups` numbers each one's group."""
     d = box.dimension
-    first, second = np.split(_trial_points(box, 2 * max(TRIALS // d, FEWEST_TRIALS)), 2)
-    at_first, at_second = np.split(terms(np.vstack([first, second])), 2)
-    usable = np.isfinite(at_first + at_second).all(axis=1)
-    if usable.sum() < 2:
-        return Structure([list(range(d))], np.zeros(d, bool), first[0])
-    first, second, at_first, at_second = (x[usable] for x in (first, second, at_first, at_second))
-
-    def swapped(masks: Bools, base: Floats, other: Floats) -> Floats:
-        points = np.where(masks[:, None], other, base)
-        return terms(points.reshape(-1, d)).reshape(len(masks), len(base), -1)
-
-    def matters(differences: Floats) -> Bools:
-        # Where the model has no value nothing is learnt, unless it has none anywhere.
-        known = np.isfinite(differences)
-        limit = NO_EFFECT + 1e-13 * (abs(at_first) + abs(at_second))
-        return np.asarray((known & (abs(differences) > limit)).any(axis=1) | ~known.any(axis=1))
-
-    alone = np.eye(d, dtype=bool)
-    forth = swapped(alone, first, second) - at_first
-    back = swapped(alone, second, first) - at_second
-    flat = ~(matters(forth) | matters(back))[np.arange(d), groups]
+    count = np.clip(EFFORT // (price * (2 * d + 2) * max(d // 4, 1)), FEWEST_TRIALS, MOST_TRIALS)
+    trials, alone = _Trials.of(partial(attempt, terms), *_trial_points(box, count)), np.eye(d) > 0
+    if len(trials.first) < 2:
+        return Structure([list(range(d))], np.zeros(d, bool), box.probes(1)[0])
+    forth, back = trials.forth(alone), trials.back(alone)
+    flat = ~(trials.matter(forth) | trials.matter(back))[np.arange(d), groups]
+    anchor = trials.first[np.argmin(abs(to_stretched(box.lines, trials.first) - 0.1).max(axis=1))]
     # Only a parameter whose effect depends on all the others together can depend on one of them.
-    coupled = np.flatnonzero(matters(forth + back).any(axis=1))
-    links = np.zeros((d, d, at_first.shape[1]), dtype=bool)
+    coupled = np.flatnonzero(trials.matter(forth + back).any(axis=1))
+    links = np.zeros((d, d, forth.shape[2]), dtype=bool)
     if len(coupled) > MOST_PAIRED and len(set(groups[coupled])) == 1:
         links[np.ix_(coupled, coupled)] = True
     elif len(coupled) > 1:
-        v, w = np.array(list(itertools.combinations(coupled, 2))).T
-        both = swapped(alone[v] | alone[w], first, second) - at_first
-        links[v, w] = links[w, v] = matters(both - forth[v] - forth[w])
-    anchor = first[np.argmin(abs(at_first - np.median(at_first, axis=0)).sum(axis=1))]
-    return Structure(_blocks(links, groups), flat, anchor)
+        # Far out, a model's rounding passes for an interaction. So central trials are kept too.
+        strongest = np.argsort(-np.nan_to_num(abs(forth + back)[coupled], posinf=0), axis=1)
+        kept = np.union1d(strongest[:, :STRONGEST], np.arange(min(STRONGEST, len(trials.first))))
+        quiet = partial(_without_noise, box, trials.terms)
+        trials = _Trials.of(quiet, trials.first[kept], trials.second[kept])
+        v, w = np.array(list(itertools.combinations(range(len(coupled)), 2))).T
+        masks = alone[coupled]
+        singly, both = trials.forth(masks), trials.forth(masks[v] | masks[w])
+        links[coupled[v], coupled[w]] = trials.matter(both - singly[v] - singly[w])
+    return Structure(_blocks(links | links.swapaxes(0, 1), groups), flat, anchor)
 
 
-def _trial_points(box: Space, count: int) -> Floats:
-    """Points spread evenly, and for every third one evenly over the decades that a range spans."""
-    points, random = probes(box, count), np.random.default_rng(0)
-    for column, axis in zip(points.T, axes(box), strict=True):
-        low, high = axis.limits(WIDE)
-        column[1::3] = axis.theta(random.uniform(low, high, len(column[1::3])))
-    return points
+class _Trials(NamedTuple):
+    """Pairs of points, and the terms there."""
+
+    terms: Terms
+    first: Floats
+    second: Floats
+    at_first: Floats
+    at_second: Floats
+
+    @classmethod
+    def of(cls, terms: Terms, first: Floats, second: Floats) -> Self:
+        at_first, at_second = terms(np.vstack([first, second])).reshape(2, len(first), -1)
+        usable = np.isfinite(at_first + at_second).all(axis=1)
+        return cls(terms, *(x[usable] for x in (first, second, at_first, at_second)))
+
+    def forth(self, masks: Bools) -> Floats:
+        """How the terms change as each mask's parameters go from the first point to the second."""
+        points = np.where(masks[:, None], self.second, self.first).reshape(-1, masks.shape[1])
+        values = self.terms(points).reshape(len(masks), len(self.first), -1) if len(points) else 0
+        return np.zeros((len(masks), 1, 1)) + values - self.at_first
+
+    def back(self, masks: Bools) -> Floats:
+        return self.forth(~masks) + self.at_first - self.at_second
+
+    def matter(self, differences: Floats) -> Bools:
+        # Where the model has no value nothing is learnt, unless it has none anywhere.
+        known = np.isfinite(differences)
+        limit = NO_EFFECT + 1e-13 * (abs(self.at_first) + abs(self.at_second))
+        return np.asarray((known & (abs(differences) > limit)).any(axis=1) | ~known.any(axis=1))
+
+
+def _trial_points(box: Box, count: int) -> tuple[Floats, Floats]:
+    """Pairs about the pivots. Later ones are also even in θ, or over the decades of a range."""
+    points, random = box.probes(2 * count), np.random.default_rng(0)
+    for column, axis in zip(points.T, box.lines, strict=True):
+        even, wide = column[2 * STRONGEST :: 3], column[2 * STRONGEST + 1 :: 3]
+        even[:] = axis.theta(random.permutation(axis.even(len(even))))
+        wide[:] = axis.theta(random.uniform(*axis.limits(WIDE), len(wide)))
+    return points[::2], points[1::2]
+
+
+def _without_noise(box: Box, terms: Terms, points: Floats) -> Floats:
+    """The terms, with NaN where their rounding could be taken for an effect."""
+    u = to_stretched(box.lines, points) + NUDGE * np.array([-1, 0, 1])[:, None, None]
+    values = terms(from_stretched(box.lines, np.vstack(u))[0]).reshape(3, len(points), -1)
+    return np.where(abs(np.diff(values, 2, axis=0)[0]) < NO_EFFECT / 10, values[1], np.nan)
 
 
 def _blocks(links: Bools, groups: Ints) -> list[list[int]]:

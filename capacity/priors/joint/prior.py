@@ -1,7 +1,7 @@
 """A density of several parameters."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -9,7 +9,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from capacity.priors.coordinates import Frame
+from capacity.priors.axis import Axis
+from capacity.priors.coordinates import Box, Frame
 from capacity.priors.effort import fisher_cost
 from capacity.priors.joint.callback import traceable
 from capacity.priors.joint.factors import Product
@@ -44,12 +45,13 @@ class JointPrior(Prior):
         title: str,
         gradient: Gradient | None = None,
         model: Model | None = None,
+        lines: Sequence[Axis] = (),
     ) -> Self:
         """The density proportional to exp(log_density), a NumPy function of points (n, d).
 
         `gradient` gives the values and their gradients, which are otherwise taken by differences.
         """
-        frame, d = Frame(space, list(range(space.dimension))), space.dimension
+        frame, d = Frame.of(space, lines), space.dimension
         with np.errstate(all="ignore"):
             terms, price = partial(_in_box, frame, log_density), fisher_cost(model) if model else 1
             parts = Product.of(frame, terms, np.zeros(d, int), price=price)
@@ -62,6 +64,12 @@ class JointPrior(Prior):
         """The product of the factors themselves."""
         functions = parts.log_density, parts.log_density_and_gradient
         return cls(parts.frame.space, title, _notes(parts), parts, *functions, 0.0, model)
+
+    @cached_property
+    def box(self) -> Box:
+        """The axes, in the declared order."""
+        frame = self.parts.frame
+        return frame.box.part(np.argsort(frame.order).tolist())
 
     @property
     def proper(self) -> bool | None:
@@ -108,16 +116,14 @@ class JointPrior(Prior):
                 "in_original_coordinates is for the prior of a model from reparameterize,"
                 f" and this one's coordinates, {', '.join(self.space.names)}, are the original."
             )
-        density = Pushforward.of(self, model.base.space, model.to_old)
+        density = Pushforward.of(self, self.box, model)
         return OriginalPrior(
             density.old,
             self.title,
             self.notes,
             self.parts,
             density,
-            partial(
-                _by_differences, Frame(density.old, list(range(density.old.dimension))), density
-            ),
+            partial(_by_differences, Frame.of(density.old, density.old_lines), density),
             0.0,
             model.base,
             density,
@@ -165,9 +171,7 @@ class JointPrior(Prior):
 
     def _hessian(self, points: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return differentiate(self.space, lambda p: self.log_density_and_gradient(p)[1], points)[
-                1
-            ]
+            return differentiate(self.box, lambda p: self.log_density_and_gradient(p)[1], points)[1]
 
     def _summary(self) -> list[str]:
         unnormalized = ["proper, but logpdf is unnormalized: its integral costs too much"]
@@ -179,6 +183,10 @@ class OriginalPrior(JointPrior):
     """A prior in the coordinates from which its model was reparameterized."""
 
     source: Pushforward
+
+    @cached_property
+    def box(self) -> Box:
+        return Frame.of(self.space, self.source.old_lines).box
 
     def sample(self, n: int, seed: Any = 0) -> Floats:
         return self.source.to_old(self.source.prior.sample(n, seed))

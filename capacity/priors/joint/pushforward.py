@@ -1,16 +1,19 @@
 """The density of a reparameterized model's prior, in the old coordinates."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import scipy
 
-from capacity.priors.coordinates import axes, from_stretched, to_stretched
+from capacity.priors.axis import Axis
+from capacity.priors.coordinates import Box, from_stretched, to_stretched
 from capacity.priors.prior import Prior
+from capacity.priors.units import natural_axes
 from channels.arrays import Floats
 from channels.space import Space
+from channels.user import Reparameterized
 
 # Newton's method starts from the nearest of this many points, whose images are known.
 LANDMARKS = 512
@@ -26,12 +29,15 @@ class Pushforward:
     """The log density of to_old(θ), where θ follows `prior`: −∞ where no θ leads."""
 
     prior: Prior
+    new: Box
     old: Space
+    old_lines: Sequence[Axis]
     to_old: Callable[[Floats], Floats]
     landmarks: Floats
 
     @classmethod
-    def of(cls, prior: Prior, old: Space, to_old: Callable[[Floats], Floats]) -> Self:
+    def of(cls, prior: Prior, new: Box, model: Reparameterized) -> Self:
+        old = model.base.space
         if old.dimension != prior.space.dimension or prior.space.simplex:
             raise ValueError(
                 f"The parameters {', '.join(prior.space.names)} are not a box of coordinates for "
@@ -39,26 +45,25 @@ class Pushforward:
                 "samples instead."
             )
         landmarks = 2 * np.random.default_rng(0).standard_normal((LANDMARKS, old.dimension))
-        density = cls(prior, old, to_old, landmarks)
+        density = cls(prior, new, old, natural_axes(model.base), model.to_old, landmarks)
         with np.errstate(all="ignore"):
             images = density._image(landmarks)
             usable = np.isfinite(images).all(axis=1)
             # From its neighbours in the old coordinates, each landmark must be found again.
             first, second = np.array_split(landmarks[usable], 2)
-            found, solved = cls(prior, old, to_old, first)._invert(density._image(second))
+            found, solved = replace(density, landmarks=first)._invert(density._image(second))
         if (abs(found - second)[solved] > 1e-4).any():
             raise ValueError(
                 f"to_old takes several values of {', '.join(prior.space.names)} to one point, so "
                 "it cannot be inverted. Narrow the new ranges, or transform the prior's samples."
             )
-        return cls(prior, old, to_old, landmarks[usable])
+        return replace(density, landmarks=landmarks[usable])
 
     def __call__(self, points: Floats) -> Floats:
-        old_lines = axes(self.old)
-        target = to_stretched(old_lines, points)
+        target = to_stretched(self.old_lines, points)
         u, solved = self._invert(target)
-        new, log_slopes = from_stretched(axes(self.prior.space), u[solved])
-        log_slopes -= from_stretched(old_lines, target[solved])[1]
+        new, log_slopes = from_stretched(self.new.lines, u[solved])
+        log_slopes -= from_stretched(self.old_lines, target[solved])[1]
         values = np.full(len(points), -np.inf)
         if solved.any():
             stretch = np.linalg.slogdet(self._jacobian(u[solved])).logabsdet
@@ -67,8 +72,8 @@ class Pushforward:
 
     def _image(self, u: Floats) -> Floats:
         """The map between stretched coordinates, where products and ratios are linear."""
-        old = self.to_old(from_stretched(axes(self.prior.space), u)[0])
-        return np.where(self.old.contains(old)[:, None], to_stretched(axes(self.old), old), np.nan)
+        old = self.to_old(from_stretched(self.new.lines, u)[0])
+        return np.where(self.old.contains(old)[:, None], to_stretched(self.old_lines, old), np.nan)
 
     def _jacobian(self, u: Floats) -> Floats:
         n, d = u.shape
@@ -78,7 +83,7 @@ class Pushforward:
 
     def _invert(self, target: Floats) -> tuple[Floats, np.ndarray]:
         nearest = scipy.spatial.KDTree(self._image(self.landmarks)).query(target)[1]
-        u, reach = self.landmarks[nearest], np.array([a.reach() for a in axes(self.prior.space)]).T
+        u, reach = self.landmarks[nearest], self.new.reach
         misses = self._image(u) - target
         active = np.arange(len(u))
         for _ in range(MAX_STEPS):

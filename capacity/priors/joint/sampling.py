@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from capacity.priors.axis import Axis
-from capacity.priors.coordinates import from_stretched
+from capacity.priors.coordinates import Box, from_stretched
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Floats
 
@@ -27,16 +26,16 @@ MAX_MOVES = 2000
 class Population:
     """Particles in stretched coordinates, tempered by `heat` from a broad law to the density."""
 
-    lines: list[Axis]
+    box: Box
     function: LogDensity
     particles: Floats
     log_total: float = 0.0
     heat: float = 0.0
 
     @classmethod
-    def of(cls, lines: list[Axis], function: LogDensity) -> Self:
-        random, d = np.random.default_rng(0), len(lines)
-        population = cls(lines, function, 2 * random.standard_t(FREEDOM, (PARTICLES, d)))
+    def of(cls, box: Box, function: LogDensity) -> Self:
+        random, d = np.random.default_rng(0), box.dimension
+        population = cls(box, function, 2 * random.standard_t(FREEDOM, (PARTICLES, d)))
         with np.errstate(all="ignore"):
             while population.heat < 1:
                 population = population._heated(random)
@@ -47,14 +46,13 @@ class Population:
         with np.errstate(all="ignore"):
             # A few chains would not show when they have mixed.
             starts = random.choice(self.particles, max(n, 256))
-            return from_stretched(self.lines, self._moved(starts, FORGET, random)[:n])[0]
+            return from_stretched(self.box.lines, self._moved(starts, FORGET, random)[:n])[0]
 
     def _logs(self, u: Floats) -> tuple[Floats, Floats]:
         """The broad law's log density, and the log of the density's ratio to it."""
         broad = scipy.stats.t.logpdf(u, FREEDOM, scale=2).sum(axis=1)
-        reach = np.array([line.reach() for line in self.lines]).T
-        inside = ((u > reach[0]) & (u < reach[1])).all(axis=1)
-        points, log_slopes = from_stretched(self.lines, u[inside])
+        inside = ((u > self.box.reach[0]) & (u < self.box.reach[1])).all(axis=1)
+        points, log_slopes = from_stretched(self.box.lines, u[inside])
         ratios = np.full(len(u), -np.inf)
         ratios[inside] = self.function(points) + log_slopes - broad[inside]
         return broad, np.where(ratios < np.inf, ratios, -np.inf)

@@ -15,6 +15,7 @@ from capacity.priors.limit.gain import BATCHES, JUMPY_STEP, SMOOTH_STEP, Imprope
 from capacity.priors.limit.table import Table
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
+from capacity.priors.units import natural_axes
 from channels.arrays import Floats, repeats
 from channels.calculus import irregularity, squared_hellinger
 from channels.model import Model
@@ -40,7 +41,7 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
     require_continuous(model)
     require_one_parameter(model, "reference_function")
     k, space = repeats(k), model.space
-    axis, regular = Axis.of(space.lower[0], space.upper[0]), not irregularity(model)
+    axis, regular = natural_axes(model)[0], not irregularity(model)
     log_start = _read_start(start, model, axis)
 
     has_small_rule = regular and _has_small_rule(model, axis.pivot)
@@ -83,7 +84,9 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
     error = table.misfit + table.standard_error
     slopes = table.end_slopes()
     title = f"Reference function at k={k}"
-    prior = ScalarPrior.of(space, partial(table, slopes=slopes), title, tolerance=tolerance / 100)
+    prior = ScalarPrior.of(
+        space, partial(table, slopes=slopes), title, axis=axis, tolerance=tolerance / 100
+    )
     sampling = f"Sampled: its log has a standard error of {table.standard_error:.0e}."
     notes = prior.notes if exact else (*prior.notes, sampling)
     return replace(prior, notes=notes, estimated_error=prior.error + error)
@@ -93,7 +96,9 @@ def posterior_width(model: Model, theta: float, k: float) -> float:
     """Roughly the h at which k·H²(θ, θ ± h) = 1, looking towards the farther end."""
     rooms = model.space.lower[0] - theta, model.space.upper[0] - theta
     room = max(rooms, key=abs)
-    steps = min(abs(room) / 2, 16 * (1 + abs(theta))) * 0.25 ** np.arange(32.0)
+    steps = min(abs(room) / 2, 16 * (natural_axes(model)[0].unit + abs(theta))) * 0.25 ** np.arange(
+        32.0
+    )
     others = theta + np.copysign(steps, room)
     distances = k * squared_hellinger(model, np.full((len(steps), 1), theta), others[:, None])
     distances = np.fmax.accumulate(np.fmax(distances[::-1], np.finfo(float).tiny))

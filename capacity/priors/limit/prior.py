@@ -11,7 +11,6 @@ from capacity.priors.limit.rate import FINENESS, Rate
 from capacity.priors.limit.table import Table
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats
-from channels.calculus.probes import probes
 from channels.model import Model
 
 # What the finite k leaves in the log density, and so how closely it is worth interpolating.
@@ -26,7 +25,8 @@ ONE_SHAPE = 1.5e-3
 def limit_prior(model: Model, seed: int) -> ScalarPrior:
     """lim f_k(θ)/f_k(θ₀): the posterior's width, extrapolated in k, times its shape's factor."""
     with np.errstate(all="ignore"):
-        rate, points = Rate.of(model), probes(model.space, 16)
+        rate = Rate.of(model)
+        points = rate.axis.theta(rate.axis.even(16))[:, None]
         drift = rate.log_rate(points) - rate.log_rate(points, 4 * FINENESS)
         error = float(np.ptp(drift[np.isfinite(drift)])) if np.isfinite(drift).any() else 0.0
         shape = _shape(rate, seed)
@@ -37,7 +37,9 @@ def limit_prior(model: Model, seed: int) -> ScalarPrior:
         error += edges.ERROR if edges.has_edges(model, rate.axis.pivot) else cutoffs.ERROR
         note += f" Sampling leaves a standard error of {shape.standard_error:.0e} in its log."
         log_density = partial(_shaped, rate, shape)
-    prior = ScalarPrior.of(model.space, log_density, "Reference prior", tolerance=TOLERANCE)
+    prior = ScalarPrior.of(
+        model.space, log_density, "Reference prior", axis=rate.axis, tolerance=TOLERANCE
+    )
     return replace(prior, notes=(*prior.notes, note), estimated_error=prior.error + error)
 
 

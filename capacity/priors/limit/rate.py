@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from capacity.priors.axis import Axis
+from capacity.priors.units import natural_axes
 from channels.arrays import Floats
 from channels.calculus import irregularity, squared_hellinger
-from channels.calculus.probes import probes
 from channels.model import Model
 
 # The step as a share of the model's own scale, which makes k about FINENESS^(−α).
@@ -53,10 +53,10 @@ class Rate:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        axis = Axis.of(model.space.lower[0], model.space.upper[0])
+        (axis,) = natural_axes(model)
         if not irregularity(model):
             return cls(model, axis, True, 2.0)._with_ends()
-        theta, rate = probes(model.space, 7)[:, 0], cls(model, axis, False, 1.0)
+        theta, rate = axis.theta(axis.even(7) + 0.137), cls(model, axis, False, 1.0)
         for _ in range(2):
             # Until the exponent is known, the step that it asks for may be lost in rounding.
             step = rate.step(theta, stretch=math.inf)[0]
@@ -113,7 +113,7 @@ class Rate:
             longest, np.where(theta < self.axis.pivot, *(end.step for end in self.ends))
         )
         # A first step that is too short is the cheaper mistake: far-apart laws are hard to compare.
-        central = fineness * math.exp(self.axis.log_slope(np.zeros(1)).item())
+        central = fineness * self.axis.unit
         wanted = np.minimum(longest / ROOM, np.maximum(central, 4 * FEWEST_GRAINS * grain))
         step, distance = np.empty_like(theta), np.empty_like(theta)
         active = np.arange(len(theta))

@@ -50,3 +50,16 @@ class Reader:
         x = (u - u[:, 3:4]) / np.maximum(np.ptp(u, axis=1), radii)[:, None]
         _, residual = fit(2 * x, np.where(finite[:, None], values, 0), 3)
         return values[:, 3], np.where(finite, PEAKS * residual, np.inf)
+
+
+def attempt(function: LogDensity, points: Floats) -> Floats:
+    """The values, with NaN where the model refuses: at 1e-200, say, which may not matter."""
+    try:
+        return function(points)
+    except (ValueError, ArithmeticError):
+        if len(points) == 1:
+            return np.array([np.nan])
+        first, second = (attempt(function, half) for half in np.array_split(points, 2))
+    # A half that failed all over does not know the shape of a value.
+    shape = max(first.shape[1:], second.shape[1:])
+    return np.concatenate([np.broadcast_to(x.T, (*shape, len(x))).T for x in (first, second)])

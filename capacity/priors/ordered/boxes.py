@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from capacity.priors.coordinates import Frame, axes
+from capacity.priors.coordinates import Frame
 from capacity.priors.integrals.nested import Bounds
 from channels.arrays import Bools, Floats
 from channels.model import Model
@@ -75,7 +75,7 @@ def _section(
     boxes: Any, model: Reparameterized, frame: Frame, earlier: Floats, size: float
 ) -> Floats:
     """The ends of the second parameter's values for which the old ones lie in their box."""
-    ranges, axis = boxes(size), axes(frame.box)[1]
+    ranges, axis = boxes(size), frame.box.lines[1]
     low, high = np.array([ranges.get(n, (-np.inf, np.inf)) for n in model.base.space.names]).T
 
     def holds(u: Floats) -> Bools:

@@ -8,9 +8,10 @@ from numpy.polynomial import chebyshev
 
 from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
-from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
 from channels.arrays import Floats
 
+# A low degree makes the first value in a panel cheap.
+NODES = chebyshev.chebpts2(11)
 # A panel unresolved after this many halvings holds a singularity, and is left to the function.
 MAX_HALVINGS = 4
 
@@ -44,9 +45,9 @@ class LazyInterpolant:
         for panel in np.unique(index):
             (low, high), inside = edges[panel : panel + 2], index == panel
             coefficients = self._fit(low, high)
-            if pieces.roughness(coefficients)[0] < self.tolerance:
+            if abs(coefficients[-2:]).max() < self.tolerance:
                 local = 2 * (x[inside] - low) / (high - low) - 1
-                values[inside] = chebyshev.chebval(local, coefficients[0])
+                values[inside] = chebyshev.chebval(local, coefficients)
             elif halvings < MAX_HALVINGS:
                 values[inside] = self._between(np.linspace(low, high, 3), x[inside], halvings + 1)
         return values
@@ -55,5 +56,7 @@ class LazyInterpolant:
         if (low, high) not in self.fitted:
             x = pieces.place(np.array([[low, high]]), NODES).T
             values = self.function(self.axis.theta(x) if self.axis else x)
-            self.fitted[low, high] = values[None] @ TO_CHEBYSHEV
+            self.fitted[low, high] = np.linalg.solve(
+                chebyshev.chebvander(NODES, len(NODES) - 1), values
+            )
         return self.fitted[low, high]
