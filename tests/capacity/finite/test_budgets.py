@@ -135,3 +135,8 @@ def test_a_series_of_costs_is_matched_by_label():
 def test_bad_constraints_are_refused(make, kind, message):
     with pytest.raises(kind, match=message):
         capacity.solve(np.eye(4), constraints=make())
+
+
+def test_dear_rows_in_a_tail_are_not_dropped_and_fetched_back():
+    solution = solve(cases.gaussian(10, 300, 300), AtMost(np.linspace(-10, 10, 300) ** 2, 4))
+    assert len(solution.history.lower) < 60

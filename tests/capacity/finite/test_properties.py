@@ -65,3 +65,11 @@ def test_a_resolved_support_is_the_same_from_another_start(kind):
         # Any prior's weight on rows that are short of the capacity is paid for in its gap.
         short = np.maximum(solution.lower - solution.redundancy(np.arange(len(matrix))), 0)
         assert other.prior.weights @ short <= other.gap + solution.gap
+
+
+@pytest.mark.parametrize("width", [2, 9])
+def test_a_narrow_band_is_certified(kind, width):
+    rng, rows = np.random.default_rng(width), np.arange(330)[:, None]
+    first, matrix = np.sort(rng.integers(400, size=330))[:, None], np.zeros((330, 400 + width))
+    matrix[rows, first + np.arange(width)] = kind(rng, (1, 330, width))[0]
+    checker.assert_certified(matrix, capacity.solve(matrix))

@@ -143,8 +143,18 @@ def test_a_long_product_in_slices_is_the_same(monkeypatch):
     np.testing.assert_allclose(algebra.gram(rows), np.triu(rows @ rows.T))
 
 
-@pytest.mark.parametrize("stretch", [1, 2])
-def test_a_band_factored_in_stretches_is_the_same(monkeypatch, stretch):
+@pytest.mark.parametrize("stretch", [1, 2, 12])
+def test_a_band_factored_in_tiles_and_stretches_is_the_same(monkeypatch, stretch):
+    monkeypatch.setattr("channels.forms.banded.NARROW", 0)
     monkeypatch.setattr(tiles, "STRETCH", stretch)
     form = banded()
     assert newton_error(form.toarray(), form.newton, form) < 1e-12
+
+
+@pytest.mark.parametrize(("name", "narrow"), [("wide", 0), ("banded", 0), ("banded", 10**6)])
+def test_an_assembled_system_serves_for_several_diagonals(monkeypatch, name, narrow):
+    monkeypatch.setattr("channels.forms.banded.NARROW", narrow)
+    form = FORMS[name]()
+    system = form.system(setting(form)[1])
+    system(np.ones(form.shape[0]))
+    assert newton_error(form.toarray(), lambda _, diagonal: system(diagonal), form) < 1e-12
