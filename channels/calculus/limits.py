@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import Floats
-from channels.calculus.probes import extent, probes
+from channels.arrays import Bools, Floats
+from channels.calculus.noise import OFFSETS, roughness
+from channels.calculus.probes import extent, inward, probes
 from channels.space import Space
 
 RUNGS = 64
@@ -25,6 +26,10 @@ FIRST_RUNG = 0.8 * np.euler_gamma
 CLEAN = 1e-9
 # Past this disagreement the quantity is no power of δ, and a fit tells only which way it goes.
 USABLE = 1e-4
+SHARES = FIRST_RUNG * 0.5 ** np.arange(RUNGS)
+# Values that leave a fit by this many nats follow a real bend, if their noise is this share of it.
+# That is measured over steps of this share of their distance.
+DEPARTURE, SMOOTH, STEP = 1e-4, 2e-3, 1e-2
 
 # From points (n, d) to log|v| and the sign of v, both (n, c); NaN where the formula fails.
 Quantity = Callable[[Floats], tuple[Floats, Floats]]
@@ -58,11 +63,8 @@ def ladder(space: Space, points: Floats, shares: Floats) -> tuple[Floats, Floats
         direction = inside - points
     else:
         moves = on_end | ~on_end.any(axis=1, keepdims=True)
-        slant = np.linspace(1, np.euler_gamma, space.dimension)
-        direction = (
-            np.where(points - space.lower > space.upper - points, -reach, reach) * slant * moves
-        )
-    shares = shares[:, None]
+        direction = inward(space, points) * reach * moves
+    shares = shares[..., None]
     rungs = np.where(
         infinite[:, None],
         inside + (np.sign(points) * reach)[:, None] / shares,
@@ -85,10 +87,41 @@ def distance_to_end(space: Space, points: Floats, end: float) -> tuple[Floats, f
 
 def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     """How a quantity behaves on the way to each point."""
-    rungs, distances = ladder(space, points, FIRST_RUNG * 0.5 ** np.arange(RUNGS))
-    real = np.isfinite(distances)
+    rungs, distances = ladder(space, points, SHARES)
+    logs, signs = _descend(quantity, rungs, np.isfinite(distances))
+    # Once the formula has broken down, whatever it gives further in is an accident.
+    finite = np.isfinite(logs)
+    broken = np.logical_or.accumulate(np.logical_or.accumulate(finite, -1) & ~finite, -1)
+    vanishes = (logs == -np.inf).any(axis=-1)
+    logs = np.where(finite & ~broken, logs, np.nan)
+    fit = _power_law(logs, signs, distances)
+    fitted = (fit.error < USABLE) & ~_bends(quantity, space, points, logs, fit)[:, None]
+
+    # With no power law to fit, the innermost values still tell growth from decay.
+    innermost = np.where(np.isfinite(logs), np.arange(RUNGS), 1).max(axis=-1)
+    point, component = np.indices(innermost.shape)
+    final = logs[point, component, innermost]
+    slope = np.round((logs[point, component, innermost - 1] - final) / np.log(2), 1)
+    # A fall to zero from a level value is an overflow, not the limit.
+    vanishes &= ~(slope <= 0) | (innermost < 2)
+    # Values that give out far from a finite point say nothing about it.
+    final[(innermost < 2 * WINDOW) & np.isfinite(points).all(axis=1, keepdims=True)] = np.nan
+    level = np.zeros_like(fit.polynomial)
+    level[..., 0] = np.where(vanishes, -np.inf, final)
+    return Approach(
+        power=np.where(fitted, fit.power, np.where(vanishes, 0, slope)),
+        polynomial=np.where(fitted[..., None], fit.polynomial, level),
+        unit=fit.unit,
+        sign=np.nan_to_num(np.where(fitted, fit.sign, signs[point, component, innermost])),
+        error=np.where(fitted, fit.error, np.inf),
+        lost_below=np.where(fitted, fit.lost_below, 0),
+    )
+
+
+def _descend(quantity: Quantity, rungs: Floats, real: Bools) -> tuple[Floats, Floats]:
+    """The quantity down each ladder, (n, c, RUNGS), and NaN from where it gives out."""
     logs = signs = np.empty(0)
-    going = np.ones(len(points), dtype=bool)
+    going = np.ones(len(rungs), dtype=bool)
     for start in range(0, RUNGS, FLIGHT):
         chosen = real & going[:, None] & (np.arange(RUNGS) // FLIGHT == start // FLIGHT)
         if start and not chosen.any():
@@ -105,19 +138,17 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
         logs[chosen], signs[chosen] = found
         # Where float64 has given out, further rungs would be as slow as they are useless.
         going[:] = ~np.isnan(logs[:, start + FLIGHT - 1]).all(axis=1)
-    logs, signs = logs.swapaxes(1, 2), signs.swapaxes(1, 2)
-    # Once the formula has broken down, whatever it gives further in is an accident.
-    finite = np.isfinite(logs)
-    broken = np.logical_or.accumulate(np.logical_or.accumulate(finite, -1) & ~finite, -1)
-    vanishes = (logs == -np.inf).any(axis=-1)
-    logs = np.where(finite & ~broken, logs, np.nan)
+    return logs.swapaxes(1, 2), signs.swapaxes(1, 2)
 
+
+def _power_law(logs: Floats, signs: Floats, distances: Floats) -> Approach:
+    """The best fit to a window of rungs, with its disagreement from its neighbours as its error."""
     windows = np.lib.stride_tricks.sliding_window_view
     values, spans = windows(logs, WINDOW, -1), windows(distances, WINDOW, -1)
     ratios = spans / spans[..., :1]
     ratios = np.where(np.isnan(ratios).any(-1, keepdims=True), 0.5 ** np.arange(WINDOW), ratios)
-    monomials = ratios[..., None] ** np.arange(WINDOW)
-    basis = np.concatenate([np.log(ratios)[..., None], monomials[..., :-1]], axis=-1)
+    monomials = ratios[..., None] ** np.arange(WINDOW - 1)
+    basis = np.concatenate([np.log(ratios)[..., None], monomials], axis=-1)
     powers = np.einsum("nwk,ncwk->ncw", np.linalg.inv(basis)[:, :, 0], values - values[..., :1])
     change = np.abs(np.diff(powers, axis=-1))
     errors = np.nan_to_num(np.maximum(change[..., 1:], change[..., :-1]), nan=np.inf, posinf=np.inf)
@@ -133,26 +164,32 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     halves = np.round(2 * power) / 2
     power = np.where(np.abs(power - halves) < np.clip(100 * error, 1e-7, 1e-2), halves, power)
     smooth = values[point, component, best + 1] - power[..., None] * np.log(ratios[point, best + 1])
-    polynomial = (np.linalg.pinv(monomials[..., :-1])[point, best + 1] @ smooth[..., None])[..., 0]
-
-    # With no power law to fit, the innermost values still tell growth from decay.
-    innermost = np.where(np.isfinite(logs), np.arange(RUNGS), 1).max(axis=-1)
-    final = logs[point, component, innermost]
-    slope = np.round((logs[point, component, innermost - 1] - final) / np.log(2), 1)
-    fitted = error < USABLE
-    # A fall to zero from a level value is an overflow, not the limit.
-    vanishes &= ~(slope <= 0) | (innermost < 2)
-    # Values that give out far from a finite point say nothing about it.
-    final[(innermost < 2 * WINDOW) & np.isfinite(points).all(axis=1, keepdims=True)] = np.nan
-    polynomial[~fitted] = 0
-    polynomial[..., 0] += np.where(fitted, 0, np.where(vanishes, -np.inf, final))
-    holds_to_the_end = last[..., 0] + WINDOW + 2 >= real.sum(axis=1, keepdims=True)
-    lost_below = np.minimum(spans[point, last[..., 0], -1], spans[point, best + 1, 0])
+    holds_to_the_end = last[..., 0] + WINDOW + 2 >= np.isfinite(distances).sum(axis=1)[:, None]
+    unit = spans[point, best + 1, 0]
     return Approach(
-        power=np.where(fitted, power, np.where(vanishes, 0, slope)),
-        polynomial=polynomial,
-        unit=np.nan_to_num(spans[point, best + 1, 0], nan=1),
-        sign=np.nan_to_num(signs[point, component, np.where(fitted, best + WINDOW, innermost)]),
+        power=power,
+        polynomial=(np.linalg.pinv(monomials)[point, best + 1] @ smooth[..., None])[..., 0],
+        unit=np.nan_to_num(unit, nan=1),
+        sign=signs[point, component, best + WINDOW],
         error=error,
-        lost_below=np.where(fitted & ~holds_to_the_end, lost_below, 0),
+        lost_below=np.where(holds_to_the_end, 0, np.minimum(spans[point, last[..., 0], -1], unit)),
     )
+
+
+def _bends(quantity: Quantity, space: Space, points: Floats, logs: Floats, fit: Approach) -> Bools:
+    """The points where values leave their fit smoothly, so that the model does and not rounding."""
+    distances = ladder(space, points, SHARES)[1].T[..., None]
+    misses = np.abs(np.moveaxis(logs, -1, 0) - fit.at(distances))
+    departed = (misses > DEPARTURE) & (distances <= fit.lost_below) & (fit.error < USABLE)
+    bends = np.array(departed.any(axis=(0, 2)))
+    first = departed.any(axis=2).argmax(axis=0)
+    # Rounding that takes only a few values can look smooth on one rung.
+    for rung in (first, np.minimum(first + 1, RUNGS - 1)):
+        if len(rows := np.flatnonzero(bends)):
+            shares = SHARES[rung[rows], None] * (1 + STEP * np.r_[0, OFFSETS])
+            nearby = ladder(space, points[rows], shares)[0].swapaxes(0, 1)
+            found = quantity(np.concatenate(list(nearby)))[0].reshape(len(nearby), len(rows), -1)
+            allowed = SMOOTH * np.minimum(misses[rung[rows], rows], 0.1)
+            smooth = roughness(found[0], found[1:]) < allowed
+            bends[rows] = (smooth | ~departed[first[rows], rows]).all(axis=1)
+    return bends

@@ -49,6 +49,18 @@ def extent(space: Space, points: Floats) -> Floats:
     return np.minimum(space.upper - space.lower, np.maximum(np.abs(points), 1))
 
 
+def slant(count: int) -> Floats:
+    """Unequal shares for a step along several axes at once, which no symmetry can cancel."""
+    return np.linspace(1, np.euler_gamma, count)
+
+
+def inward(space: Space, points: Floats) -> Floats:
+    """A slanted direction from each point, toward the side with more room on each axis."""
+    with np.errstate(invalid="ignore"):
+        sides = np.where(points - space.lower > space.upper - points, -1, 1)
+    return sides * slant(space.dimension)
+
+
 def once_per_model(function: Callable[..., Result]) -> Callable[..., Result]:
     """Keep a function's results on its first argument, so that they live as long as it does.
 

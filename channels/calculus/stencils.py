@@ -50,6 +50,12 @@ def _stencil(side: int) -> tuple[Floats, Floats]:
 STENCILS = {side: _stencil(side) for side in (0, 1, -1)}
 
 
+def exact_step(places: Floats, steps: Floats) -> Floats:
+    """The nearest steps whose offsets from these places are not rounded."""
+    grain = 2 * PARTS * np.spacing(np.abs(places) + 8 * np.abs(steps))
+    return np.round(steps / grain) * grain
+
+
 def columns_of(values: Floats, columns: Ints | None) -> Floats:
     """The wanted columns of each row."""
     return values if columns is None else values[np.arange(len(values))[:, None], columns]
@@ -77,7 +83,7 @@ class Search:
         self.below, self.above = self.place - space.lower[axis], space.upper[axis] - self.place
         self.scale = extent(space, points)[:, axis]
         self.slope = np.full(values.shape, np.nan)
-        self.error = np.full(values.shape, np.inf)
+        self.error, self.step = np.full((2, *values.shape), np.inf)
         self.flat = np.zeros(values.shape, dtype=bool)
         # A stencil that starts just short of a kink is sure of the slope on the wrong side.
         self.disputed = np.zeros(values.shape, dtype=bool)
@@ -125,14 +131,16 @@ class Search:
         """What remains is rounding error, which only a longer step can cure."""
         narrow = self.scale < NARROW * np.abs(self.place)
         self.below, self.above = np.where(narrow, np.abs(self.place) / 2, [self.below, self.above])
-        live = self.unfinished()
+        live, central = self.unfinished(), np.ones(len(self.place), dtype=bool)
         for level in range(1, LEVELS):
             before, step = self.error.copy(), FIRST_STEP * self.scale * STRIDE**level
-            central = 4 * step < np.minimum(self.below, self.above)
+            # The first stencil on one side takes up more rounding than its length saves.
+            turning = central & ~(central := 4 * step < np.minimum(self.below, self.above))
             forward = self.above > self.below
             for side, chosen in ((0, central), (1, ~central & forward), (-1, ~central & ~forward)):
                 self.attempt(live & chosen[:, None], step, side, longer=True)
-            live &= self.unfinished() & (~(self.error > before / 2) | (self.slope == 0))
+            promising = ~(self.error > before / 2) | (self.slope == 0) | turning[:, None]
+            live &= self.unfinished() & promising
             if not live.any():
                 break
 
@@ -158,9 +166,7 @@ class Search:
     def attempt(self, wanted: Bools, step: Floats, side: int, *, longer: bool = False) -> None:
         """Try a stencil on the wanted values, and keep what it improves."""
         offsets, stencil = STENCILS[side]
-        # Whole multiples of the spacing of floats keep the offsets exact.
-        grain = 2 * PARTS * np.spacing(np.abs(self.place) + 8 * step)
-        step = np.round(step / grain) * grain
+        step = exact_step(self.place, step)
         fits = (step * offsets.max() <= self.above) & (-step * offsets.min() <= self.below)
         counts = np.count_nonzero(wanted, axis=1)
         rows = np.flatnonzero((counts > 0) & fits & (step > 0))
@@ -192,16 +198,19 @@ class Search:
         error[flat] = np.inf
 
         old_slope, old_error = self.slope[at], self.error[at]
-        consistent = np.abs(slope - old_slope) <= 3 * (error + old_error)
+        apart, leeway = np.abs(slope - old_slope), 3 * (error + old_error)
+        consistent = apart <= leeway
         if longer:
             better = (error < old_error) & (consistent | (old_slope == 0) | np.isnan(old_slope))
         else:
             # A long step can stride over a narrow feature and still look sure of itself.
             sure, was_sure = error < FOUND * np.abs(slope), old_error < FOUND * np.abs(old_slope)
             better = (error < old_error) & (sure | ~was_sure) | sure & ~was_sure & ~consistent
+            better &= ~((step > STRIDE * self.step[at]) & (apart > 10 * leeway))
             self.disputed[at] |= (
                 (error < ROUGHLY * np.abs(slope)) & ~consistent & np.isfinite(old_error)
             )
         better &= wanted[at]
         self.slope[at] = np.where(better, slope, old_slope)
         self.error[at] = np.where(better, error, old_error)
+        self.step[at] = np.where(better, step, self.step[at])

@@ -49,17 +49,10 @@ class NegativeBinomialLaw(CountLaw):
         return np.sqrt(statistic[0]) * np.sqrt(1 + statistic[0] / self.bend)
 
     def log_peak(self, statistic: Floats) -> Floats:
-        failures, r = statistic[0], self.successes
-        binomial = saddle.log_peak(r) + saddle.log_peak(failures) - saddle.log_peak(r + failures)
-        return binomial - np.log1p(failures / r)
+        return saddle.failures_peak(statistic[0], self.successes)
 
     def deviance(self, statistic: Floats, theta: Floats) -> Floats:
-        # The two excesses are opposite; taken from the smaller term, neither cancels.
-        failures, r = statistic[0], self.successes
-        excess, trials = failures * theta - r * (1 - theta), failures + r
-        return saddle.deviance(r, trials * theta, -excess) + saddle.deviance(
-            failures, trials * (1 - theta), excess
-        )
+        return saddle.failures_deviance(statistic[0], self.successes, theta, 1 - theta)
 
 
 class NegativeBinomial(CountFamily):

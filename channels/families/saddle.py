@@ -23,6 +23,15 @@ def log_peak(x: ArrayLike) -> Floats:
     return np.where(small < SERIES_FROM, direct, -remainder - 0.5 * np.log(2 * np.pi * large))
 
 
+def digamma_rest(x: Floats) -> Floats:
+    """ψ(x) − log x + 1/2x, which is the slope of Stirling's remainder."""
+    large, small = np.maximum(x, SERIES_FROM), np.minimum(x, SERIES_FROM)
+    slopes = -np.arange(1, 2 * len(STIRLING), 2) * STIRLING
+    series = np.polynomial.polynomial.polyval(large**-2.0, slopes) / large**2
+    direct = scipy.special.digamma(small) - np.log(small) + 0.5 / small
+    return np.where(small < SERIES_FROM, direct, series)
+
+
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def deviance(x: Floats | float, mean: Floats, excess: Floats | None = None) -> Floats:
     """x log(x/m) + m − x. Its rounding error goes as the excess x − m, not as x."""
@@ -33,3 +42,15 @@ def deviance(x: Floats | float, mean: Floats, excess: Floats | None = None) -> F
     result *= x
     result -= excess
     return result
+
+
+def failures_peak(x: Floats, r: Floats | float) -> Floats:
+    """The largest log probability of x failures before r successes."""
+    return log_peak(r) + log_peak(x) - log_peak(r + x) - np.log1p(x / r)
+
+
+def failures_deviance(x: Floats, r: Floats | float, p: Floats, q: Floats) -> Floats:
+    """How far short of that peak they fall, at chances p of a success and q of a failure."""
+    # The two excesses are opposite; taken from the smaller term, neither cancels.
+    excess, trials = x * p - r * q, x + r
+    return deviance(r, trials * p, -excess) + deviance(x, trials * q, excess)

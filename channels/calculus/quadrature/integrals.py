@@ -12,6 +12,7 @@ from channels.calculus.quadrature.kinks import find_kinks
 from channels.calculus.quadrature.lattice import Lattice
 from channels.calculus.quadrature.line import Line, segments
 from channels.calculus.quadrature.panels import ABSOLUTE, Integrand, clean, pack, refine
+from channels.calculus.trials import note_coarse
 from channels.model import Rule, WeightedScores
 
 # The two-point Gauss-Laguerre rule, exact for a power of a distance times a cubic in its log.
@@ -20,6 +21,8 @@ LAGUERRE_LOG_WEIGHTS = np.log(LAGUERRE_NODES[::-1] / 4)
 # The power of a density at an end is measured between the margin and this share of it.
 CLOSER = 1 / 16
 LOG_CARE = np.log(1e-3)
+# Scores carried this many times further than they were measured magnify their errors.
+FAR = 30.0
 # Kinks close together hide each other, so the search is repeated.
 KINK_PASSES = 3
 # With this many suspicious panels an integrand is rounding, in which there are no kinks to find.
@@ -199,6 +202,8 @@ class Quadrature:
         log_weights = (
             log_mass + LAGUERRE_LOG_WEIGHTS + np.where(moves & (log_mass > -np.inf), gain, 0)
         )
+        if (onward > FAR).any():
+            note_coarse()
         extrapolated = outer + onward[..., None] * (inner - outer)
         return WeightedScores(
             np.hstack([scores[:, :m], extrapolated.reshape(self.count, -1, scores.shape[2])]),

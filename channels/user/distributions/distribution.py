@@ -14,8 +14,9 @@ from channels.calculus.probes import once_per_model
 from channels.model import Model, Reduction, WeightedScores
 from channels.space import Space
 from channels.user.distributions import reading
+from channels.user.distributions.counts import COUNTS, CountLaw
 from channels.user.distributions.recognition import recognize
-from channels.user.distributions.scipy_law import SUMS, ScipyLaw
+from channels.user.distributions.scipy_law import CircularLaw, ScipyLaw
 from channels.user.distributions.vectors import Dirichlet, Gaussian, Multinomial
 from channels.user.formulas.density import MAX_LISTED, Density
 from channels.user.formulas.mean import MeanModel
@@ -56,7 +57,7 @@ class Observation(Composed):
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
         # Other laws may not be able to move along one argument alone, as a covariance cannot.
-        way = Composed if self.name in SUMS else UserModel
+        way = Composed if self.name in COUNTS else UserModel
         return way.score_in(self, x, theta, axes, log_weights)
 
     @once_per_model
@@ -151,13 +152,15 @@ def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> 
     """The model of a standard distribution, which needs only its arguments from the function."""
     flat = VectorFunction(function, space, "distribution", partial(arguments_of, name))
     index, width = layout(name, flat.shapes, least), (flat.shapes[-1] or (0,))[-1]
-    law: Multinomial | Dirichlet | Gaussian | ScipyLaw
+    law: Multinomial | Dirichlet | Gaussian | CountLaw | ScipyLaw
     if name in ("categorical", "multinomial"):
         law = Multinomial(width, single=name == "categorical")
     elif name in VECTOR_RANKS:
         law = Dirichlet(width) if name == "dirichlet" else Gaussian(width)
+    elif name in COUNTS:
+        law = CountLaw(name)
     else:
-        law = ScipyLaw(name)
+        law = CircularLaw(name) if name == "vonmises" else ScipyLaw(name)
     shape, arguments = (
         index.shape[:-1],
         Arguments(flat, law.space, index.reshape(-1, index.shape[-1])),

@@ -26,13 +26,17 @@ def _probabilities(d: Any) -> Any:
 
 
 def _negative_binomial(d: Any) -> tuple[Any, ...]:
-    return "nbinom", d.concentration, d.rate / (1 + d.rate), 0
+    return "mean_nbinom", d.concentration, d.concentration / d.rate, 0
+
+
+def _failures_of_chance(d: Any) -> tuple[Any, ...]:
+    return "mean_nbinom", d.total_count, d.total_count * d.probs / (1 - d.probs), 0
 
 
 # From the exact name of a class to SciPy's name, shapes, location and scale.
 NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "BernoulliLogits": lambda d: ("logit_binom", 1, d.logits, 0),
-    "BernoulliProbs": lambda d: ("bernoulli", d.probs, 0),
+    "BernoulliProbs": lambda d: ("binom", 1, d.probs, 0),
     "Beta": lambda d: ("beta", d.concentration1, d.concentration0, 0, 1),
     "BetaBinomial": lambda d: ("betabinom", d.total_count, d.concentration1, d.concentration0, 0),
     "BinomialLogits": lambda d: ("logit_binom", d.total_count, d.logits, 0),
@@ -45,8 +49,8 @@ NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "Exponential": lambda d: ("expon", 0, 1 / d.rate),
     "Gamma": lambda d: ("gamma", d.concentration, 0, 1 / d.rate),
     "GammaPoisson": _negative_binomial,
-    "GeometricLogits": lambda d: ("geom", jax.nn.sigmoid(d.logits), -1),
-    "GeometricProbs": lambda d: ("geom", d.probs, -1),
+    "GeometricLogits": lambda d: ("mean_nbinom", 1, jax.numpy.exp(-d.logits), 0),
+    "GeometricProbs": lambda d: ("nbinom", 1, d.probs, 0),
     "Gumbel": lambda d: ("gumbel_r", d.loc, d.scale),
     "HalfNormal": lambda d: ("halfnorm", 0, d.scale),
     "InverseGamma": lambda d: ("invgamma", d.concentration, 0, d.rate),
@@ -58,17 +62,19 @@ NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "MultivariateNormal": lambda d: ("multivariate_normal", d.loc, d.covariance_matrix),
     "NegativeBinomial2": _negative_binomial,
     "NegativeBinomialLogits": _negative_binomial,
-    "NegativeBinomialProbs": lambda d: ("nbinom", d.total_count, 1 - d.probs, 0),
+    "NegativeBinomialProbs": _failures_of_chance,
     "Normal": lambda d: ("norm", d.loc, d.scale),
     "Poisson": lambda d: ("poisson", d.rate, 0),
     "StudentT": lambda d: ("t", d.df, d.loc, d.scale),
     "Uniform": lambda d: ("uniform", d.low, d.high - d.low),
+    "VonMises": lambda d: ("vonmises", d.concentration, d.loc, 1),
     "Weibull": lambda d: ("weibull_min", d.concentration, 0, d.scale),
 }
 SCIPY: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "Binomial": lambda d: ("binom", d.n, d.p, 0),
     "Normal": lambda d: ("norm", d.mu, d.sigma),
     "Uniform": lambda d: ("uniform", d.a, d.b - d.a),
+    "UnfrozenMultinomial": lambda d: ("multinomial", d.n, d.p),
     "dirichlet_frozen": lambda d: ("dirichlet", d.alpha),
     "multinomial_frozen": lambda d: ("multinomial", d.n, d.p),
     "multivariate_normal_frozen": lambda d: ("multivariate_normal", d.mean, d.cov),
@@ -109,7 +115,7 @@ def unwrapped(distribution: Any) -> tuple[Any, tuple[int, ...]]:
 def describe(distribution: Any) -> Described | None:
     """A standard distribution's name and arguments."""
     distribution = unwrapped(distribution)[0]
-    table = {"numpyro": NUMPYRO, "scipy": SCIPY}.get(library(distribution), {})
+    table = {"numpyro": NUMPYRO, "scipy": SCIPY, "channels": SCIPY}.get(library(distribution), {})
     if type(distribution).__name__ in table:
         name, *values = table[type(distribution).__name__](distribution)
     elif is_standard(getattr(distribution, "dist", None)):
@@ -117,6 +123,10 @@ def describe(distribution: Any) -> Described | None:
         names = argument_names(family)
         given = {"loc": 0, "scale": 1} | dict(zip(names, distribution.args, strict=False))
         name, values = family.name, [(given | distribution.kwds)[key] for key in names]
+        if name == "bernoulli":
+            name, values = "binom", [1, *values]
+        elif name == "geom":
+            name, values = "nbinom", [1, values[0], values[1] + 1]
     else:
         return None
     xp = namespace(*jax.tree.leaves(values))
@@ -192,6 +202,13 @@ class Unfrozen:
         return getattr(self.dist(*self.args, **self.kwds), name)
 
 
+class UnfrozenMultinomial(NamedTuple):
+    """SciPy's own would warn of the sums when it is tried on many points at once."""
+
+    n: Any
+    p: Any
+
+
 class Thawed:
     """scipy, scipy.stats or one of its families, in which calls give `Unfrozen` distributions."""
 
@@ -209,4 +226,8 @@ def thaw(value: Any) -> Any:
     """A replacement for `closures.rebuilt`."""
     if isinstance(value, types.ModuleType):
         return Thawed(value) if value.__name__ in ("scipy", "scipy.stats") else value
-    return Thawed(value) if library(value) == "scipy" and is_standard(value) else value
+    if library(value) != "scipy":
+        return value
+    if value is scipy.stats.multinomial:
+        return UnfrozenMultinomial
+    return Thawed(value) if is_standard(value) else value

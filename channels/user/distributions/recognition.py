@@ -55,17 +55,18 @@ def proportional(column: Floats) -> bool:
 
 def successes(c: Columns) -> Found:
     p = c["p"] if "p" in c else 1 / (1 + np.exp(-c["logit"]))
-    n = c.get("n", np.ones_like(p))
+    n = c["n"]
     if not (fixed(n, c["loc"]) and alike(p) and 1 <= n[0].sum() <= MAX_K):
         return None
     return Bernoulli() if n[0].sum() == 1 else Binomial(int(n[0].sum())), p[:, :1], 1
 
 
 def failures(c: Columns) -> Found:
-    r = c.get("n", np.ones_like(c["p"]))
-    if not (fixed(r, c["loc"]) and alike(c["p"])):
+    r = c["n"]
+    p = c["p"] if "p" in c else r / (r + c["mean"])
+    if not (fixed(r, c["loc"]) and alike(p)):
         return None
-    return NegativeBinomial(r[0].sum()), c["p"][:, :1], 1
+    return NegativeBinomial(r[0].sum()), p[:, :1], 1
 
 
 def events(c: Columns) -> Found:
@@ -135,10 +136,9 @@ def cells(c: Columns) -> Found:
 
 
 RECOGNIZERS: dict[str, Callable[[Columns], Found]] = {
-    "bernoulli": successes,
     "binom": successes,
     "logit_binom": successes,
-    "geom": failures,
+    "mean_nbinom": failures,
     "nbinom": failures,
     "poisson": events,
     "expon": partial(waits, lambda c: 1, lambda c: 1),

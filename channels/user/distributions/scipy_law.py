@@ -1,15 +1,16 @@
 """A family of scipy.stats, as a model whose parameters are all of its arguments."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy
 
-from channels.arrays import Bools, Floats
+from channels.arrays import Floats
 from channels.calculus.factors import condense
-from channels.families import Bernoulli, NegativeBinomial, Poisson
-from channels.model import Model, Rule, WeightedScores
+from channels.calculus.trials import TRIAL
+from channels.model import Rule, WeightedScores
 from channels.space import Space
 from channels.user.distributions.reading import argument_names
 from channels.user.kinds.model import in_blocks
@@ -18,54 +19,27 @@ from channels.user.kinds.univariate import Univariate
 Result = TypeVar("Result")
 
 # In a smaller table SciPy's checks of its arguments cost nothing that matters.
-LARGE = 4096
-
-# Counts that are sums of a built-in's: its argument, and the argument that counts the terms.
-SUMS: dict[str, tuple[Callable[[], Model], str, str | None]] = {
-    "bernoulli": (Bernoulli, "p", None),
-    "binom": (Bernoulli, "p", "n"),
-    "geom": (lambda: NegativeBinomial(1), "p", None),
-    "nbinom": (lambda: NegativeBinomial(1), "p", "n"),
-    "poisson": (lambda: Poisson((0, np.inf)), "mu", None),
-}
+LARGE = 2**14
 
 
-class LogitBinomial:
-    """The binomial in terms of its log odds, in which neither tail rounds to certainty."""
-
-    name, shapes = "logit_binom", "n, logit"
-
-    def logpmf(self, x: Floats, n: Floats, logit: Floats, loc: Floats) -> Floats:
-        successes = x - loc
-        ways = scipy.stats.binom.logpmf(successes, n, 0.5) + n * np.log(2)
-        ups = np.where(successes > 0, successes * scipy.special.log_expit(logit), 0)
-        return (
-            ways
-            + ups
-            + np.where(successes < n, (n - successes) * scipy.special.log_expit(-logit), 0)
-        )
-
-    def support(self, n: Floats, logit: Floats, loc: Floats) -> tuple[Floats, Floats]:
-        return scipy.stats.binom.support(n, 0.5, loc)
+@functools.cache
+def random_variable(name: str) -> Any:
+    """The family as one of SciPy's random variables, whose checks can be turned off."""
+    try:
+        return scipy.stats.make_distribution(getattr(scipy.stats, name))
+    except NotImplementedError:
+        return None
 
 
 class Standardized(Univariate):
     """The family, computed on as it stands."""
 
     def __init__(self, name: str) -> None:
-        if name == "vonmises":
-            raise ValueError(
-                "scipy.stats.vonmises repeats its density over the whole line, so it is no law "
-                "there. Use scipy.stats.vonmises_line if the direction is fixed, and otherwise "
-                "NumPyro's VonMises, or from_log_prob on Interval(-pi, pi)."
-            )
-        self.family: Any = LogitBinomial() if name == "logit_binom" else getattr(scipy.stats, name)
+        self.family = getattr(scipy.stats, name)
         self.name, names = name, argument_names(self.family)
         self.discrete, self.label = "scale" not in names, f"scipy.stats.{name}"
         self.shapes = names.index("loc")
         ranges = dict.fromkeys(names, (-np.inf, np.inf))
-        if name in SUMS:
-            ranges[SUMS[name][1]] = (0, SUMS[name][0]().space.upper[0])
         self.space = Space.of(ranges | ({} if self.discrete else {"scale": (0, np.inf)}))
 
     @np.errstate(all="ignore")
@@ -113,14 +87,14 @@ class Standardized(Univariate):
         """For one legal shape, the density that `logpdf` wraps in checks of four times its cost."""
         if self.discrete or (theta[:, :-2] != theta[0, :-2]).any() or not (theta[:, -1] > 0).all():
             return None
-        shapes, scale = theta[0, :-2, None], theta[:, -1:]
+        shapes, scale = theta[0, :-2], theta[:, -1:]
         z = (x - theta[:, -2:-1]) / scale
-        low, high = self.family.support(*theta[0, :-2])
-        if not low < z.min() <= z.max() < high:
+        low, high = self.family.support(*shapes)
+        if not low < z.min() <= z.max() < high or (kind := random_variable(self.name)) is None:
             return None
-        return np.fmax(
-            self.family._logpdf(z.ravel(), *shapes).reshape(z.shape) - np.log(scale), -np.inf
-        )
+        named = dict(zip(self.space.names, shapes, strict=False))
+        logs = kind(**named, validation_policy="skip_all").logpdf(z.ravel())
+        return np.fmax(logs.reshape(z.shape) - np.log(scale), -np.inf)
 
     @np.errstate(all="ignore")
     def support(self, theta: Floats) -> Floats:
@@ -130,13 +104,10 @@ class Standardized(Univariate):
 class ScipyLaw(Standardized):
     """Integrals are done at location 0 and scale 1, once for each distinct shape."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, standard: type[Standardized] = Standardized) -> None:
         super().__init__(name)
-        self.standard = Standardized(name)
+        self.standard = standard(name)
         self.latest: dict[Any, tuple[bytes, Any]] = {}
-
-    def legal(self, theta: Floats) -> Bools:
-        return ~np.isnan(self.support(theta).min(axis=1))
 
     def study(self, theta: Floats) -> None:
         """Learn from the arguments that a model will use whether the density has kinks."""
@@ -153,7 +124,8 @@ class ScipyLaw(Standardized):
         if not (points == points[0]).all():
             points, index = np.unique(points, axis=0, return_inverse=True)
             return compute(points), index
-        known = self.latest.get(key)
+        # What a trial has noted or moved holds for that trial alone.
+        known = self.latest.get(key := (key, TRIAL.get()))
         if known is None or known[0] != points[0].tobytes():
             known = self.latest[key] = points[0].tobytes(), compute(points[:1])
         return known[1], np.zeros(len(theta), dtype=np.int64)
@@ -176,30 +148,7 @@ class ScipyLaw(Standardized):
         breaks, index = self.shared("breaks", self.find_breaks, theta)
         return self.placed(breaks[index], theta)
 
-    def score_in(
-        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
-    ) -> Floats:
-        if self.name not in SUMS or [self.space.names[j] for j in axes] != [SUMS[self.name][1]]:
-            return super().score_in(x, theta, axes, log_weights)
-        term, argument, count = SUMS[self.name]
-        columns = dict(zip(self.space.names, theta.T[..., None], strict=True))
-        terms = columns[count] if count else np.ones((1, 1))
-        mean = (x - self.support(theta)[:, :1]) / np.where(terms > 0, terms, 1)
-        return terms[..., None] * term().score(mean, columns[argument])
-
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        columns = dict(zip(self.space.names, theta.T[..., None], strict=True))
-        moving = [self.space.names[axis] for axis in axes]
-        if moving == ["logit"]:
-            signs = np.array([1, -1])
-            scores = signs * scipy.special.expit(-signs * columns["logit"])
-            log_weights = scipy.special.log_expit(signs * columns["logit"]) + np.log(columns["n"])
-            return condense(WeightedScores(scores[..., None], log_weights))
-        if self.name in SUMS and moving == [SUMS[self.name][1]]:
-            term, argument, count = SUMS[self.name]
-            scores, log_weights = condense(term().weighted_scores(columns[argument]))
-            return WeightedScores(scores, log_weights + (np.log(columns[count]) if count else 0))
-
         def compute(points: Floats) -> WeightedScores:
             return condense(self.standard.weighted_scores_in(points, axes))
 
@@ -208,3 +157,25 @@ class ScipyLaw(Standardized):
         return WeightedScores(
             scores[index] / np.where(scaled, theta[:, -1:], 1)[:, None], log_weights[index]
         )
+
+
+class OnCircle(Standardized):
+    """A density that repeats along the line. Outcomes are taken in the turn around zero."""
+
+    def support(self, theta: Floats) -> Floats:
+        legal = ~np.isnan(super().support(theta))
+        return np.where(legal, np.pi * theta[:, -1:] * [-1, 1], np.nan)
+
+    def placed(self, standard: Floats, theta: Floats) -> Floats:
+        half = np.pi * theta[:, -1:]
+        return (super().placed(standard, theta) + half) % (2 * half) - half
+
+    def expected_breaks(self, theta: Floats) -> Floats:
+        return self.support(theta)
+
+
+class CircularLaw(OnCircle, ScipyLaw):
+    """Integrals are done with the peak at zero, where the ends of the turn do not split it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, OnCircle)

@@ -169,7 +169,7 @@ class MeanModel(UserModel):
         """½ log det JᵀJ and its gradient in one compiled call, with what checks the Jacobian."""
 
         def row(point: Any, step: Any) -> Any:
-            slopes, backward = jax.vjp(jax.jacfwd(self.function.traced), point)
+            slopes, backward = jax.vjp(self.function.traced_jacobian, point)
             q, r = jnp.linalg.qr(self.whiten(slopes.T).T)
             # The derivative of ½ log det JᵀJ with respect to J is J (JᵀJ)⁻¹ = Q R⁻ᵀ.
             inverse = jax.scipy.linalg.solve_triangular(r, q.T)

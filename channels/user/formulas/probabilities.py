@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Floats, frozen
-from channels.calculus.trials import shaken
+from channels.calculus.noise import shaken_near_ends
 from channels.model import Model, WeightedScores
 from channels.space import Space
 from channels.user.functions.vector import VectorFunction
@@ -68,7 +68,8 @@ class Probabilities(Univariate):
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         """Σ ∇p ∇pᵀ / p, with the division left to the weights, where it cannot overflow."""
-        p = shaken(self.probabilities(theta), theta)
+        p = self.probabilities(theta)
+        p = shaken_near_ends(self.function.raw, theta, self.space, p, p)
         slopes = self.function.slopes(theta, axes, weights=np.where(p > 0, p**-0.5, 0))
         slopes[(p == 0) & ~self.never] = np.nan
         return WeightedScores(slopes, np.where(p > 0, -np.log(p), -np.inf))

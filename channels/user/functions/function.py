@@ -5,8 +5,6 @@ calls. Derivatives come from JAX or from a complex step, and are checked against
 """
 
 import inspect
-import threading
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +20,7 @@ from channels.calculus.limits import approach, ladder
 from channels.calculus.probes import extent, probes
 from channels.calculus.stencils import columns_of
 from channels.space import Space
+from channels.user.functions.sealed import Sealed
 
 # Points on which two ways must agree: a prime, so that no array of the user's has this length.
 TRIAL_POINTS = 23
@@ -33,8 +32,6 @@ IMAGINARY_STEP = 1e-30
 ISOLATED = 1e-6
 # What plain Python raises where NumPy would give NaN.
 UNDEFINED = (ArithmeticError, ValueError)
-# Python's warning filters are shared by all threads.
-FILTERS = threading.RLock()
 
 
 @contextmanager
@@ -86,13 +83,11 @@ def namespace(*values: Any) -> Any:
 
 def attempt(way: Callable[[], Any]) -> Any:
     """The result of a call that the user's function may not support, or None if it does not."""
-    with FILTERS, warnings.catch_warnings(record=True) as caught, user_code():
-        warnings.simplefilter("always")
-        try:
-            result = way()
-        except Exception:
-            return None
-    return None if any(w.category is np.exceptions.ComplexWarning for w in caught) else result
+    try:
+        with user_code():
+            return way()
+    except Exception:
+        return None
 
 
 def same(values: Any, reference: Floats) -> bool:
@@ -125,8 +120,8 @@ class Function(ABC):
     automatic: Callable[..., tuple[Floats, Floats]] | None = None
 
     @abstractmethod
-    def call(self, point: Any, *outcome: Any) -> Any:
-        """The user's function at one point, with whatever it raises."""
+    def result(self, point: Any, *outcome: Any) -> Any:
+        """What the user's function returns at one point, with whatever it raises."""
 
     def raw(self, theta: Floats, *outcomes: Floats) -> Floats:
         """The values, with NaN where the formula fails."""
@@ -152,6 +147,9 @@ class Function(ABC):
         """Use complex steps if the function is analytic NumPy code, as differences will tell."""
         points, axes = probes(self.space, TRIAL_POINTS)[:3], range(self.space.dimension)
         outcomes = tuple(x[:3] for x in outcomes)
+        seals = [Sealed(value) for value in points[0]]
+        if attempt(lambda: self.result(seals, *(x[0, 0] for x in outcomes))) is None:
+            return
         if (found := attempt(lambda: self.complex_step(points, axes, *outcomes))) is None:
             return
         expected = self.slopes(points, axes, *outcomes)
@@ -170,15 +168,12 @@ class Function(ABC):
             found = self.raw(moved, *(columns_of(x[rows], columns) for x in outcomes))
             return found if outcomes else columns_of(found, columns)
 
-        with np.errstate(all="ignore"):
-            return differentiate(
-                values,
-                theta,
-                self.space,
-                axes,
-                weights=weights,
-                automatic=self.automatic(theta, axes, *outcomes) if self.automatic else None,
-            )
+        def automatic(moved: Floats, rows: Ints) -> tuple[Floats, Floats]:
+            assert self.automatic is not None
+            return self.automatic(moved, axes, *(x[rows] for x in outcomes))
+
+        exact = automatic if self.automatic else None
+        return differentiate(values, theta, self.space, axes, weights=weights, automatic=exact)
 
     def limit(
         self, point: Floats, logs: Callable[[Floats], tuple[Floats, Floats]]
@@ -196,7 +191,7 @@ class Function(ABC):
         where = self.space.describe(point) + "".join(f", x={x:.10g}" for x in outcome)
         try:
             with user_code():
-                self.call(point, *outcome)
+                self.result(point, *outcome)
         except UNDEFINED as error:
             fault = f"raises {error!r}"
         return ValueError(

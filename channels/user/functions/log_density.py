@@ -24,6 +24,7 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
+from channels.user.functions.slopes import with_exact_slopes
 
 # Rows of a panel's width in each compiled call.
 TILES = (128, 2048)
@@ -49,7 +50,7 @@ class LogDensity(Function):
         exact = hasattr(function, "__code__") and "factorial" in names_used(function.__code__)
         self.largest = LARGEST_FACTORIAL if exact else np.inf
         points = trial_points(space)
-        in_jax = uses_jax(lambda: self.call(points[0], samples[0, 0]))
+        in_jax = uses_jax(lambda: self.result(points[0], samples[0, 0]))
         # Counts go in as floats, which cannot overflow, unless the function indexes with them.
         kinds = (np.float64, np.int64) if whole else (np.float64,)
         if in_jax and any(self.use_compiler(kind) for kind in kinds):
@@ -59,7 +60,7 @@ class LogDensity(Function):
             if np.isnan(reference).all():
                 raise self.complain(points[0], samples[0, 0])
             row, column = np.argwhere(~np.isnan(reference))[0]
-            self.require_float64([np.asarray(self.call(points[row], samples[row, column])).dtype])
+            self.require_float64([np.asarray(self.result(points[row], samples[row, column])).dtype])
         ways: list[Callable[..., Any]] = [
             partial(way, kind) for way in (self.broadcast, self.by_rows) for kind in kinds
         ]
@@ -90,11 +91,11 @@ class LogDensity(Function):
         logs = self.raw(theta, outcomes[None])
         return logs, np.ones_like(logs)
 
-    def call(self, point: Any, *outcome: Any) -> Any:
+    def result(self, point: Any, *outcome: Any) -> Any:
         if self.whole and abs(outcome[0]) > self.largest:
             raise OverflowError(f"a factorial of {outcome[0]:.0f} is too slow; use math.lgamma")
         value = self.function(int(outcome[0]) if self.whole else outcome[0], *point)
-        if np.size(value) != 1 or value is None:
+        if value is None or np.size(value) != 1:
             raise TypeError(
                 f"{self.label} must return one number for one outcome, but returns {value!r}. "
                 "For several observations at once, use from_distribution."
@@ -117,7 +118,7 @@ class LogDensity(Function):
 
     def carefully(self, point: Floats, outcome: float) -> float:
         try:
-            return np.asarray(self.call(point, outcome)).item()
+            return np.asarray(self.result(point, outcome)).item()
         except UNDEFINED:
             return np.nan
 
@@ -155,7 +156,7 @@ class LogDensity(Function):
 
         def with_slope(point: Any, x: Any) -> Any:
             slope = jax.grad if d > MANY_PARAMETERS else jax.jacfwd
-            return value(point, x), slope(value)(point, x)
+            return value(point, x), slope(with_exact_slopes(value))(point, x)
 
         shapes = (jax.ShapeDtypeStruct(shape, np.float64) for shape in ((d,), ()))
         if (result := attempt(lambda: jax.eval_shape(lambda *both: value(*both), *shapes))) is None:

@@ -24,6 +24,7 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
+from channels.user.functions.slopes import with_exact_slopes
 
 # The exponential of a larger parameter, or its square, may overflow.
 OVERFLOWS = 300.0
@@ -46,14 +47,14 @@ class VectorFunction(Function):
         self.space, self.label, self.read = space, label, read
         self.function = by_position(rebuilt(function), space, label, as_vector=as_vector)
         points = trial_points(space)
-        in_jax = uses_jax(lambda: self.leaves(*points[0]))
+        in_jax = uses_jax(lambda: self.result(points[0]))
         if in_jax and self.traced_leaves is not None:
             self.measure(self.traced_leaves)
             self.use_compiler()
             return
         with user_code():
             try:
-                self.measure([np.asarray(leaf) for leaf in self.leaves(*points[0])])
+                self.measure([np.asarray(leaf) for leaf in self.result(points[0])])
             except UNDEFINED as error:
                 raise self.complain(points[0]) from error
             reference = self.singly(points)
@@ -95,8 +96,8 @@ class VectorFunction(Function):
         points = probes(self.space, max(count, TRIAL_POINTS))
         return points, self(points)
 
-    def leaves(self, *values: Any) -> list[Any]:
-        return jax.tree.leaves(self.read(self.function(*values)))
+    def result(self, point: Any, *outcome: Any) -> list[Any]:
+        return jax.tree.leaves(self.read(self.function(*point)))
 
     def measure(self, leaves: Sequence[Any]) -> None:
         if not leaves or any(np.dtype(leaf.dtype).kind not in "biuf" for leaf in leaves):
@@ -105,9 +106,9 @@ class VectorFunction(Function):
         self.shapes = [leaf.shape for leaf in leaves]
         self.size = sum(int(np.prod(shape)) for shape in self.shapes)
 
-    def call(self, point: Any, *outcome: Any) -> Any:
+    def call(self, point: Any) -> Any:
         # Python's complex numbers refuse to be cast to float, where NumPy's only warn.
-        leaves = self.leaves(*(point.tolist() if np.iscomplexobj(point) else point))
+        leaves = self.result(point.tolist() if np.iscomplexobj(point) else point)
         return np.concatenate([np.asarray(leaf) for leaf in leaves], axis=None)
 
     def singly(self, theta: Any) -> Any:
@@ -122,7 +123,7 @@ class VectorFunction(Function):
     def broadcast(self, rank: int, last: bool, theta: Any) -> Any:
         """One call on all points, which lie along the results' first or `last` axis."""
         n, columns = len(theta), []
-        leaves = self.leaves(*theta.T.reshape(-1, n, *[1] * rank).copy())
+        leaves = self.result(theta.T.reshape(-1, n, *[1] * rank).copy())
         for leaf, shape in zip(map(np.asarray, leaves), self.shapes, strict=True):
             if last and leaf.ndim > len(shape):
                 leaf = np.moveaxis(leaf, -1, 0)
@@ -138,16 +139,19 @@ class VectorFunction(Function):
 
     def traced(self, point: Any) -> Any:
         """The function from a vector (d,) to a vector, for JAX to trace."""
-        leaves = self.leaves(*(point[axis] for axis in range(self.space.dimension)))
+        leaves = self.result([point[axis] for axis in range(self.space.dimension)])
         return jnp.concatenate([jnp.ravel(jnp.asarray(leaf)) for leaf in leaves]).astype(
             point.dtype
         )
+
+    def traced_jacobian(self, point: Any) -> Any:
+        return jax.jacfwd(with_exact_slopes(self.traced))(point)
 
     @cached_property
     def traced_leaves(self) -> list[Any] | None:
         """The shapes and types of the results, if JAX can trace the function."""
         scalars = [jax.ShapeDtypeStruct((), np.float64)] * self.space.dimension
-        return attempt(lambda: jax.eval_shape(lambda *values: self.leaves(*values), *scalars))
+        return attempt(lambda: jax.eval_shape(lambda *values: self.result(values), *scalars))
 
     def tiles(self) -> list[int]:
         """Rows per compiled call: as many as keep a tile of Jacobians in the cache."""
@@ -156,7 +160,7 @@ class VectorFunction(Function):
 
     def use_compiler(self) -> None:
         values = Compiled(self.traced, self.tiles())
-        both = Compiled(lambda at: (self.traced(at), jax.jacfwd(self.traced)(at)), self.tiles())
+        both = Compiled(lambda at: (self.traced(at), self.traced_jacobian(at)), self.tiles())
 
         def automatic(theta: Floats, axes: Sequence[int]) -> tuple[Floats, Floats]:
             found, slopes = both(theta)

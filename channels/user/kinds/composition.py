@@ -7,8 +7,9 @@ import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.hellinger import squared_hellinger
+from channels.calculus.noise import shaken_near_ends
 from channels.calculus.probes import KNOWN, once_per_model
-from channels.calculus.trials import shaken
+from channels.calculus.trials import note_coarse
 from channels.model import Model, Rule, WeightedScores
 from channels.space import Space
 from channels.user.functions.vector import VectorFunction
@@ -29,7 +30,9 @@ class Arguments:
         self.points, values = function.survey(index.size)
         self.surveyed = self.inside(self.points, values).reshape(len(values), self.count, -1)
         self.varies = (self.surveyed != self.surveyed[0]).any(axis=0)
-        spread = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        spread = np.ptp(values, axis=0)
+        self.usual = np.maximum(np.abs(values[:: -(-len(values) // 64)]).max(axis=0), 1)
         self.weights = np.where(spread > 0, 1 / spread, 0)
 
     def only(self, observation: int) -> "Arguments":
@@ -82,13 +85,27 @@ class Arguments:
         moving = np.flatnonzero(varies.any(axis=0) | slopes.any(axis=(0, 2))).tolist() or [0]
         return moving, slopes[:, moving]
 
+    def shaken(self, theta: Floats, points: Floats, varies: Bools) -> Floats:
+        """The points, which a trial moves by their rounding errors."""
+        below, above = points - self.target.lower, points - self.target.upper
+        gaps = np.where(varies, np.where(below < -above, below, above), 0)
+        return shaken_near_ends(
+            lambda moved: self.function.raw(moved)[:, self.index.ravel()],
+            theta,
+            self.function.space,
+            points.reshape(len(theta), -1),
+            gaps.reshape(len(theta), -1),
+            self.usual[self.index.ravel()],
+        ).reshape(points.shape)
+
     def weighted_scores(self, model: Model, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         """The information that `model`, at each of the points, holds about θ."""
         points, (moving, jacobian) = self(theta), self.jacobian(theta, axes)
         varies = np.tile(self.varies_along(*axes), (len(theta), 1))
-        ends = self.target.lower, self.target.upper
-        moved = shaken(np.where(varies, points, np.nan), theta, *ends)
-        scores, log_weights = model.pulled_back(np.where(varies, moved, points), moving, jacobian)
+        if (np.count_nonzero(jacobian, axis=1) > 1).any():
+            note_coarse()
+        moved = self.shaken(theta, points, varies)
+        scores, log_weights = model.pulled_back(moved, moving, jacobian)
         # On an end of its own range the model has only a limit, and that depends on the path.
         on_end = ((points == self.target.lower) | (points == self.target.upper)) & varies
         failed = (on_end.any(axis=1) | ~varies.any(axis=1))[:, None] & (

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.probes import extent
+from channels.calculus.differences import CAUTION
+from channels.calculus.probes import extent, inward
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.quadrature.kinks import affine_map
 from channels.calculus.quadrature.panels import ABSOLUTE
 from channels.calculus.regularity import moves
-from channels.calculus.trials import shaken
+from channels.calculus.trials import BLURRED, shaken
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space
@@ -57,6 +58,10 @@ class Univariate(UserModel):
 
     def finite_outcomes(self) -> Floats | None:
         return self.listed
+
+    def legal(self, theta: Floats) -> Bools:
+        """Which points give a law at all."""
+        return ~np.isnan(self.support(theta).min(axis=1))
 
     @property
     def summed(self) -> bool:
@@ -173,10 +178,8 @@ class Univariate(UserModel):
         if self.summed:
             nodes, log_weights = self.enumerated(theta)
             fine = self.normalized(log_totals := log_sum(log_weights))
-            p = np.exp(log_weights)
-            shift = np.where(p > 0, np.log(shaken(p, theta) / p), 0)
-            shift -= np.where(fine, log_totals, np.nan)[:, None]
-            return WeightedScores(score(nodes, log_weights), log_weights + shift)
+            shift = np.where(fine, log_totals, np.nan)[:, None]
+            return WeightedScores(score(nodes, log_weights), log_weights - shift)
         quadrature, short = self.integrate(theta)
         moving = np.zeros((len(theta), 2), dtype=bool)
         if not self.discrete and (moving := self.moving(theta, axes, quadrature.breaks)).any():
@@ -189,7 +192,11 @@ class Univariate(UserModel):
             -quadrature.log_total < self.slack + quadrature.error
         )
         scores, log_weights = quadrature.weighted_scores(score)
-        log_weights = log_weights - quadrature.log_total[:, None]
+        log_weights = shaken(
+            log_weights - quadrature.log_total[:, None],
+            lambda: (quadrature.error > CAUTION * BLURRED).any(),
+            lambda: quadrature.error[:, None] / CAUTION,
+        )
         if self.discrete:
             # Panels leave impossible outcomes out, but a sure count may be about to spread.
             scores[(log_weights > -np.inf).sum(axis=1) == 1] = np.nan
@@ -217,10 +224,8 @@ class Univariate(UserModel):
 
 def nudged(space: Space, theta: Floats, axes: Sequence[int]) -> Floats:
     """The points moved a little along all these axes, toward the side with more room."""
-    slant = np.zeros(space.dimension)
-    slant[list(axes)] = NUDGE * np.linspace(1, np.euler_gamma, len(axes))
-    inward = np.where(space.upper - theta >= theta - space.lower, slant, -slant)
-    return theta + inward * extent(space, theta)
+    chosen = np.isin(range(space.dimension), axes)
+    return theta + NUDGE * chosen * inward(space, theta) * extent(space, theta)
 
 
 def blocks(theta: Floats) -> list[Floats]:

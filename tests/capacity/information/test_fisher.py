@@ -128,7 +128,7 @@ def test_branch_length_from_zero_to_infinity():
 )
 def test_against_closed_forms(distribution, span, theta, exact):
     model = from_distribution(distribution, {"t": span})
-    assert fisher_information(model, theta) == pytest.approx(exact, rel=1e-8)
+    assert fisher_information(model, theta) == pytest.approx(exact, rel=1e-8, abs=0)
 
 
 def normal(x, mean, sd):
@@ -142,6 +142,7 @@ def normal(x, mean, sd):
         (lambda x, t: normal(x, t, 1e-9), (0, 1e-6), 3e-7, 1e18),
         (lambda x, t: normal(x, t, 1e-6), (0, 1), 0.5, 1e12),
         (lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), (0, INF), 1e12, 1e-24),
+        (lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), (0, INF), 1, 1e-24),
         (lambda x, t: normal(x, t, 1), (1e9, 1e9 + 5), 1e9 + 1, 1),
         (lambda x, t: stats.norm.logpdf(x, 0, math.fabs(t)), (1, 1 + 1e-12), 1, 2),
         (lambda x, t: np.log(np.exp(normal(x, t, 1))), (500, 600), 550, 1),
@@ -159,6 +160,7 @@ def normal(x, mean, sd):
         "narrow",
         "narrow in a wide range",
         "wide",
+        "wide, near an end",
         "far",
         "tiny range",
         "underflows",
@@ -170,14 +172,6 @@ def normal(x, mean, sd):
 def test_densities_that_fool_a_grid(log_prob, span, theta, exact):
     model = from_log_prob(log_prob, {"t": span}, LINE)
     assert_allclose(fisher_information(model, theta), exact, 1e-8)
-
-
-def test_a_law_too_wide_for_differences():
-    model = from_log_prob(
-        lambda x, t: stats.norm.logpdf(x, math.fabs(t), 1e12), {"t": (0, INF)}, LINE
-    )
-    with pytest.raises(ValueError, match="six digits"):
-        fisher_information(model, 1)
 
 
 def test_a_heavy_tail_far_from_the_origin():
@@ -284,7 +278,7 @@ def test_refusals(call):
         call(from_matrix(np.eye(2)), 0)
     with pytest.raises(ValueError, match="outside"):
         call(Bernoulli(), 1.5)
-    with pytest.raises(TypeError, match="must be a model"):
+    with pytest.raises(TypeError, match=r"must be a model.*from_matrix"):
         call(np.eye(2), 0)
 
 
@@ -307,77 +301,3 @@ def test_a_bad_bias():
         cramer_rao_bound(Bernoulli(), 0.5, bias=0.1)
     with pytest.raises(ValueError, match="bias returns 2 values"):
         cramer_rao_bound(Bernoulli(), 0.5, bias=lambda p: [p, p])
-
-
-def coin(chance, span=(-INF, INF)):
-    return from_distribution(lambda z: stats.bernoulli(chance(z)), {"z": span})
-
-
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: coin(special.expit),
-        lambda: coin(lambda z: 1 / (1 + np.exp(-z)), (-50, 50)),
-        lambda: from_probabilities(
-            lambda z: [1 - special.expit(z), special.expit(z)], {"z": (-INF, INF)}
-        ),
-        lambda: from_log_prob(
-            lambda x, z: np.log(np.abs(1 - x - special.expit(z))), {"z": (-INF, INF)}, [0, 1]
-        ),
-    ],
-    ids=["distribution", "bounded", "probabilities", "log_prob"],
-)
-def test_a_probability_that_has_rounded_to_one(build):
-    model, z = build(), np.array([-40, 15, 19])
-    assert_allclose(fisher_information(model, z), special.expit(z) * special.expit(-z), 1e-6)
-    for call in (fisher_information, cramer_rao_bound):
-        for lost in (25, 36, 50):
-            with pytest.raises(ValueError, match=rf"six digits at z={lost}.*log probabilities"):
-                call(model, [1, lost])
-
-
-def test_a_probability_that_levels_off_short_of_one():
-    model = coin(lambda z: 0.25 + 0.7 * special.expit(z))
-    for lost in (25, 36, 50, 200):
-        with pytest.raises(ValueError, match="six digits"):
-            fisher_information(model, lost)
-
-
-def test_zeros_that_are_not_rounding():
-    assert fisher_information(coin(special.expit), [-800, INF]).tolist() == [0, 0]
-    assert fisher_information(coin(lambda z: np.clip(z, 0, 1), (-1, 2)), 1.5) == 0
-    for span in ((-0.5, 0.5), (0, 0.5)):
-        assert fisher_information(coin(lambda z: 1 - z**4, span), 0) == 0
-
-
-def test_one_dose_saturates():
-    design = np.c_[np.ones(4), [-1, 0, 2, 40]]
-    model = from_distribution(
-        lambda a, b: stats.binom(5, special.expit(a + b * design[:, 1])),
-        {"a": (-INF, INF), "b": (-INF, INF)},
-    )
-    for b in (0.6, 0.9, 2):
-        z = design[:, 1] * b
-        exact = 5 * design.T * special.expit(z) * special.expit(-z) @ design
-        assert_allclose(cramer_rao_bound(model, [0, b]), np.linalg.inv(exact), 1e-8)
-    with pytest.raises(ValueError, match="six digits"):
-        fisher_information(model, [30, 1])
-
-
-def test_beside_a_point_where_a_probability_touches_one():
-    z = np.r_[0, np.logspace(-12, -3, 10)]
-    turning = coin(lambda z: np.cos(z / 2) ** 2, (0, 4 * np.pi))
-    assert_allclose(fisher_information(turning, 2 * np.pi + z), 1, 1e-8)
-    parabola = coin(lambda z: 1 - z * z, (-0.5, 0.5))
-    assert_allclose(fisher_information(parabola, z), 4 / (1 - z * z), 1e-8)
-    assert_allclose(cramer_rao_bound(parabola, -z), (1 - z * z) / 4, 1e-8)
-
-
-def test_counts_too_large_for_differences_are_refused():
-    model = from_distribution(
-        lambda mean, r: stats.nbinom(r, r / (mean + r)), {"mean": (0, np.inf), "r": (0, np.inf)}
-    )
-    limit = special.polygamma(1, 5) - 1 / 5
-    assert fisher_information(model, [1e7, 5])[1, 1] == pytest.approx(limit, rel=1e-5)
-    with pytest.raises(ValueError, match="cannot be computed"):
-        fisher_information(model, [np.exp(18), 5])

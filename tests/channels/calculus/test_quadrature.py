@@ -89,4 +89,4 @@ def test_differences_find_their_own_step(function, span, at, slope):
     found = differentiate(
         lambda t, *_: function(t), np.array([[at + 0.0]]), Space.of({"t": span}), [0]
     )
-    assert found.item() == pytest.approx(slope, rel=1e-9)
+    assert_allclose(found.item(), slope, 1e-9)

@@ -1,6 +1,7 @@
 """Users' functions in every style, the traps of float32, and the checks on a new model."""
 
 import math
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -59,6 +60,29 @@ def test_a_function_that_broadcasts_is_called_once():
     calls.clear()
     model.log_prob(np.zeros((1, 7)), np.linspace(0, 1, 1000)[:, None])
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda t: np.exp(t * np.arange(3)),
+        lambda t: stats.norm.cdf(t * np.arange(3)),
+        lambda t: np.array([t, 2 * t], dtype=float),
+        lambda t: np.full_like(np.ones(2), t),
+        lambda t: np.mean(t * np.arange(3), dtype=float),
+    ],
+)
+def test_trying_a_function_neither_warns_nor_touches_the_filters(mean):
+    seen = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        filters = list(warnings.filters)
+        # What the function sees while it runs is what every other thread would see.
+        from_mean(lambda t: seen.append(warnings.filters == filters) or mean(t), UNIT, 1)
+        from_distribution(lambda t: stats.multinomial(3, [t / 2, t / 2, 1 - t]), UNIT)
+    assert seen
+    assert all(seen)
+    assert not caught
 
 
 def test_new_sizes_compile_nothing():

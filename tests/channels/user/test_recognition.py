@@ -125,6 +125,7 @@ NUMPYRO = {
     "Poisson": (),
     "StudentT": (1.0, 2.0),
     "Uniform": (2.0,),
+    "VonMises": (2.0,),
     "Weibull": (2.0,),
 }
 OTHERS = {
@@ -149,10 +150,3 @@ def test_numpyro_distributions_are_translated_faithfully(name):
         own = jax.jit(lambda x: distribution(0.7).log_prob(x))(x[0].astype(kind))
     # NumPyro's log beta function is good to 1e-6.
     assert_allclose(model.log_prob(x, theta)[0], own, atol=1e-5)
-
-
-def test_a_periodic_density_is_refused_with_a_remedy_that_works():
-    with pytest.raises(ValueError, match="vonmises_line"):
-        from_distribution(lambda t: stats.vonmises(t), SPAN)
-    model = from_distribution(lambda t: stats.vonmises_line(t), SPAN)
-    assert np.exp(model.rule(A).log_weights).sum(axis=1) == pytest.approx(1)
