@@ -50,7 +50,7 @@ def checked_fisher(model: Model, points: Floats, *, inverse: bool) -> tuple[Floa
             found, error, hopeful[rows] = _bridge(
                 model, inverse, points[rows], nodes[:, rows], matrices[rows], strengths[rows]
             )
-            better = error < errors[rows]
+            better = error < np.minimum(errors[rows], LOST)
             matrices[rows[better]], errors[rows[better]] = found[better], error[better]
     return matrices, errors > LOST
 
