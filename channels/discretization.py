@@ -12,13 +12,13 @@ from channels.arrays import Floats, Ints, count, frozen, repeats
 from channels.few_parameters import find_region
 from channels.forms import Banded, Form
 from channels.model import Model, require_model
-from channels.one_parameter.band import FLOOR
 from channels.one_parameter.channel import Channel, subdivide
 from channels.one_parameter.choice import find_route
 from channels.one_parameter.grid import hellinger_grid
 from channels.refusals import InfiniteCapacity, NoRoute
 from channels.sampled import sampled_channel
 from channels.space import Space
+from channels.statistics.law import FLOOR
 from channels.user import MatrixModel
 
 # The most entries that `matrix` writes out: 2 GB.

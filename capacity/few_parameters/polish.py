@@ -10,7 +10,6 @@ from capacity.few_parameters.slide import System, slide, tidy
 from capacity.few_parameters.terrain import HELD, Terrain
 from capacity.finite.budgets import solve_small
 from channels.few_parameters.channel import CubeChannel
-from channels.few_parameters.fitting import has_twins
 
 # Atoms are polished if they are at most this many, and their rows this long in all.
 MOST_ATOMS = 160
@@ -44,9 +43,9 @@ def polish(problem: Problem[CubeChannel], prior: Guess, goal: float) -> Polished
     terrain = slide(problem, prior, 4 * channel.rounding)
     # Finer nodes are costly, so first see whether the finest would be enough.
     least = channel.rounding + (0 if channel.law.exact else FINE / MARGIN)
-    # A cost may tell twins apart, so under a budget the rival peaks alone decide.
     hopeful = terrain.unrest < max(CLEAR, MARGIN * least) and is_determined(problem, terrain, least)
-    hopeful = hopeful and (problem.costs is not None or not has_twins(channel))
+    # A cost may tell twins apart, so under a budget the rival peaks alone decide.
+    hopeful = hopeful and (problem.costs is not None or channel.identifiable)
     noise = channel.rounding
     if hopeful and not channel.law.exact:
         while (error := quadrature_error(channel, prior)) > FINE and len(channel.law) < FEW_NODES:

@@ -27,9 +27,9 @@ LEAST_SHARE = 0.01
 
 
 def has_plateau(channel: Channel, candidate: Candidate) -> bool:
-    """Whether the redundancy is flat along a stretch of the range."""
+    """Whether the redundancy is too flat along a stretch of the range to place atoms in it."""
     found = candidate.survey
-    depth = max(4 * candidate.gap, 10 * channel.noise)
+    depth = max(4 * candidate.gap, channel.noise / DETERMINED)
     deep = found.points[found.values < candidate.lower - depth]
     marks = np.searchsorted(
         channel.grid, np.concatenate([channel.grid[:1], deep, channel.grid[-1:]])

@@ -11,6 +11,7 @@ from capacity.exchange.conclusion import Goals, Redundancy, conclude
 from capacity.exchange.problem import Candidate, Guess, Problem
 from capacity.exchange.rounds import MOST_ROUNDS, Optimum
 from capacity.finite import Costs, one_blas_thread
+from capacity.one_parameter.polish import polish
 from capacity.one_parameter.search import optimize
 from capacity.one_parameter.support import assess
 from capacity.one_parameter.survey import peaks_of, survey
@@ -36,7 +37,7 @@ def route_for(request: Request) -> Callable[[], Route]:
 
 def solve_line(request: Request, route: Route) -> Solution:
     """Maximize the information over all priors on the range, on ever finer outcomes if need be."""
-    channel, chart = route
+    channel, chart = route.channel.coarse(), route.chart
     default = REGULAR_TOL if channel.regular else IRREGULAR_TOL
     problem = Problem(channel, partial(priced, request, route) if request.constraints else None)
     visited = np.union1d(chart.forward(request.points[:, 0]), landmarks(request, route))
@@ -54,8 +55,11 @@ def solve_line(request: Request, route: Route) -> Solution:
             bounds += path
             more, finer = attempts_left and len(bounds) < rounds, channel.refined()
             before, quadrature = quadrature, quadrature_error(channel, finer, best) if finer else 0
-            # Atoms are determined only if the quadrature is nearly as good as the rounding.
-            enough = max(0 if resolved else goals.quadrature(best.lower), 10 * channel.rounding)
+            # Atoms are determined only if errors the size of the quadrature's could not move them.
+            enough = max(goals.quadrature(best.lower), 10 * channel.rounding)
+            if resolved and 10 * channel.rounding < quadrature <= enough:
+                sturdy = polish(problem, Guess(*best[:3]), base, quadrature / 2)
+                enough = enough if sturdy else 10 * channel.rounding
             if more and finer and enough < quadrature < before / 2:
                 start = Start.of(channel, Guess(*best[:3]), resolved)
                 problem = problem._replace(channel=(channel := finer))

@@ -100,11 +100,7 @@ class Columns:
         require_tabulated(solution)
         if self.model.space.dimension > 1:
             return (find_region(self.model, solution.k).shtarkov(),)
-        if math.isnan(regret := find_route(self.model, solution.k).channel.shtarkov()):
-            raise Absent(
-                "the greatest likelihood lies on a moving edge or kink, between any nodes."
-            )
-        return (regret,)
+        return (find_route(self.model, solution.k).channel.shtarkov(),)
 
     def _distances(self, solution: Solution) -> tuple[float, float]:
         if self.model.space.dimension > 1:
@@ -118,7 +114,7 @@ class Columns:
         if solution.route in SAMPLED:
             identifiable = not folds(model)
         elif model.space.dimension > 1:
-            identifiable = find_region(model, solution.k).identifiable
+            identifiable = find_region(model, solution.k).channel.identifiable
         elif model.reduction() and solution.route == "exact":
             identifiable = find_route(model, solution.k).chart.one_to_one
         else:

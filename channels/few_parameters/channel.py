@@ -19,8 +19,10 @@ from channels.statistics.law import (
     Product,
     Statistic,
     blocks,
+    dense,
     in_blocks,
 )
+from channels.twins import has_twins
 
 # Nodes on which a Newton system is formed are this many standard deviations apart.
 COARSE = Fineness(0.85, 15.0)
@@ -50,7 +52,7 @@ class CubeChannel:
         if not isinstance(law, Product):
             # A log probability is a sum of terms that cancel, and loses an ulp of the largest.
             coefficients = law.coefficients(cube.backward(cells.centres[audited(cells)]))
-            likeliest = law.statistics[:, law.logs(coefficients).argmax(axis=1)]
+            likeliest = dense(law.statistics[:, law.logs(coefficients).argmax(axis=1)])
             self.rounding += 4 * EPSILON * np.abs(coefficients * likeliest.T).sum(axis=1).max()
 
     def _reaching(self, points: Floats, group: int) -> list[tuple[Ints, slice]]:
@@ -149,6 +151,11 @@ class CubeChannel:
             return self
         coarse = CubeChannel(self.statistic, self.cube, self.embed, self.cells, COARSE)
         return coarse if 2 * len(coarse.law) < len(self.law) else self
+
+    @cached_property
+    def identifiable(self) -> bool:
+        """Whether different points have different laws, but for a set of no volume."""
+        return not has_twins(self.embed, self.cells.centres)
 
     @cached_property
     def scales(self) -> Floats:

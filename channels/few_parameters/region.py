@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from channels.cube import Cube, lattice, scan
 from channels.families import Family
 from channels.few_parameters.cells import Embedding
 from channels.few_parameters.channel import CubeChannel
-from channels.few_parameters.fitting import has_twins, shtarkov
 from channels.few_parameters.partition import LONGEST, partition
+from channels.few_parameters.shtarkov import shtarkov
 from channels.forms import Form
 from channels.model import Model
 from channels.refusals import InfiniteCapacity, NoRoute
@@ -65,11 +64,6 @@ class Region:
     def shtarkov(self) -> float:
         """The minimax pointwise regret, log ∫ max_θ p(t | θ) dt."""
         return self.channel.statistic.shtarkov() or shtarkov(self.channel)
-
-    @cached_property
-    def identifiable(self) -> bool:
-        """Whether different θ have different laws, but for a set of no volume."""
-        return not has_twins(self.channel)
 
 
 def find_region(

@@ -2,37 +2,37 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from channels.arrays import Floats, Ints
+from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Banded, Form
+from channels.forms.form import FINITE, surprise
 from channels.one_parameter.channel import Channel, Curve
+from channels.statistics.law import FLOOR, NEVER
 
 # Entries computed at once, few enough to stay in the cache; and held at once, if needed only once.
 BLOCK = 2**15
 SHEAF = 2**20
-# Smaller log probabilities are raised to this, since subnormal numbers slow BLAS down.
-FLOOR = -120.0
 # A divergence that the windows may have moved by more than this is summed again without them.
 TRUSTED = 1e-12
 # A row that misses more than this is a law that the outcomes were never chosen for.
 UNSEEN = 1e-3
 
 
-def normalize(rows: Floats, theta: Floats) -> Floats:
-    """Divide the rows by their sums, in place."""
-    sums = rows.sum(axis=1, keepdims=True)
-    if not np.abs(sums - 1).max() < UNSEEN:
+def row_sums(rows: Floats, theta: Floats) -> Floats:
+    """The sum of each row, which must be near one."""
+    sums = rows.sum(axis=1)
+    if not np.abs(sums - 1).max(initial=0) < UNSEEN:
         worst = np.argmax(np.nan_to_num(np.abs(sums - 1), nan=1))
         raise ValueError(
-            f"At θ={theta[worst]:.10g} the outcomes' probabilities sum to {sums[worst, 0]:.6g}. If "
+            f"At θ={theta[worst]:.10g} the outcomes' probabilities sum to {sums[worst]:.6g}. If "
             "the model changes quickly there, pass values of θ around it as points=."
         )
-    rows /= sums
-    return rows
+    return sums
 
 
 def pieces(rows: int, width: int, entries: int) -> list[slice]:
@@ -62,12 +62,20 @@ class BandChannel(Channel):
         self.size, self.width = size, int((np.maximum.accumulate(stops)[1:] - starts).max())
         self.starts = np.minimum(starts, size - self.width)
 
-    def band(self, theta: Floats) -> Banded:
-        first = self.starts[np.searchsorted(self.grid[1:-1], theta, side="right")]
-        values = np.empty((len(theta), self.width))
+    def _firsts(self, theta: Floats) -> Ints:
+        return self.starts[np.searchsorted(self.grid[1:-1], theta, side="right")]
+
+    def _blocks(self, theta: Floats, first: Ints) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+        """Some rows at a time: which they are, their logs, their entries, and their sums."""
         for part in pieces(len(theta), self.width, self.block):
             logs = self.windows(theta[part], first[part])
-            normalize(np.exp(np.maximum(logs, FLOOR, out=logs), out=values[part]), theta[part])
+            rows = np.exp(logs.clip(FLOOR, np.inf, out=logs))
+            yield part, logs, rows, row_sums(rows, theta[part])
+
+    def band(self, theta: Floats) -> Banded:
+        first, values = self._firsts(theta), np.empty((len(theta), self.width))
+        for part, _, rows, sums in self._blocks(theta, first):
+            np.multiply(rows, 1 / sums[:, None], out=values[part])
         return Banded(first, values, self.size)
 
     def at(self, theta: Floats) -> Form:
@@ -79,19 +87,23 @@ class BandChannel(Channel):
             mixture += self.band(atoms[part]).mix(weights[part])
         # What the windows, and the floor, may have done to log q.
         doubt = np.log1p(self.outside / np.maximum(mixture, math.exp(2 * FLOOR)))
-        doubts = sliding_window_view(doubt, self.width)
+        doubts, surprises = sliding_window_view([doubt, surprise(mixture)], self.width, axis=1)
 
         def curve(theta: Floats) -> Floats:
-            result = np.empty(len(theta))
-            for part in pieces(len(theta), self.width, SHEAF):
-                form, values = self.band(theta[part]), result[part]
-                values[:] = form.divergence(mixture)
-                moved = np.vecdot(form.values, doubts[form.first])
-                doubtful = (moved > TRUSTED) | np.isinf(values)
-                for first in np.unique(form.first[doubtful]):
-                    rows = doubtful & (form.first == first)
-                    values[rows] = self._in_logarithms(theta[part][rows], first, atoms, weights)
-            return result
+            first, (values, moved) = self._firsts(theta), np.empty((2, len(theta)))
+            for part, logs, rows, sums in self._blocks(theta, first):
+                # Rows that share a window need no copies of it.
+                own = first[part] if first[part][-1] > first[part][0] else first[part][0]
+                logs += surprises[own]
+                values[part] = np.vecdot(rows, logs) / sums - np.log(sums)
+                moved[part] = np.vecdot(rows, doubts[own])
+            doubtful = (moved > TRUSTED) | (values > FINITE)
+            for start in np.unique(first[doubtful]):
+                chosen = np.flatnonzero(doubtful & (first == start))
+                for part in pieces(len(chosen), self.width, SHEAF):
+                    at = chosen[part]
+                    values[at] = self._in_logarithms(theta[at], start, atoms, weights)
+            return values
 
         return curve
 
@@ -99,7 +111,8 @@ class BandChannel(Channel):
         """The divergence of rows with one window from a mixture whose mass lies far from it."""
 
         def logs(at: Floats) -> Floats:
-            return self.windows(at, np.full(len(at), first))
+            values = self.windows(at, np.full(len(at), first))
+            return np.where(values > EPSILON * NEVER, values, -np.inf)
 
         log_mixture = np.full(self.width, -np.inf)
         for part in pieces(len(atoms), self.width, SHEAF):

@@ -1,6 +1,5 @@
 """A channel whose input is a continuous range."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeAlias
@@ -78,13 +77,17 @@ class Channel(ABC):
         """For a long range, short channels whose first and last end are this one's."""
         return []
 
+    def coarse(self) -> "Channel":
+        """The same channel on as few outcome nodes as may serve a solver that checks them."""
+        return self
+
     def refined(self) -> "Channel | None":
         """The same channel on finer outcome nodes, or None if these are exact."""
         return None
 
+    @abstractmethod
     def shtarkov(self) -> float:
-        """The minimax pointwise regret, log ∫ max_θ p(t | θ) dt; NaN if the route cannot tell."""
-        return math.nan
+        """The minimax pointwise regret, log ∫ max_θ p(t | θ) dt."""
 
 
 def subdivide(points: Floats, parts: int) -> Floats:

@@ -19,12 +19,12 @@ from channels.one_parameter.exact import ExactChannel
 from channels.one_parameter.extreme import ExtremeChannel
 from channels.one_parameter.grid import hellinger_grid, trace
 from channels.one_parameter.means import MeansChannel
+from channels.one_parameter.sources import sources_of
 from channels.one_parameter.tabulated import CutChannel, RowsChannel, TallyChannel
 from channels.refusals import InfiniteCapacity, NoRoute
 from channels.space import Space
 from channels.statistics.choice import whitened
 from channels.statistics.quadrature import Panels
-from channels.statistics.types import sources_of
 
 # Arc length still gained between the last two probes before an end, past which it has no limit.
 UNSETTLED = 1e-6

@@ -28,13 +28,13 @@ class MeansChannel(TableChannel):
     ) -> None:
         self.means, self.path, self.fineness = means, path, fineness
         self.probes = path.landmarks()
-        self.law = Means(means).law(np.union1d(grid, self.probes)[:, None], fineness)
-        super().__init__(self.law, grid, 3**fineness.refinements)
-        self.truncation += self.law.dropped
+        law = Means(means).law(np.union1d(grid, self.probes)[:, None], fineness)
+        super().__init__(law, grid, 3**fineness.refinements)
+        self.truncation += law.dropped
 
     def outcomes(self, theta: Floats) -> Floats:
         """Coordinates along the predictions' principal axes, in units of the standard error."""
-        return self.law.outcomes()[self.columns]
+        return self.law.outcomes()
 
     def refined(self) -> "MeansChannel":
         return MeansChannel(self.means, self.grid, self.path, self.fineness.refined())

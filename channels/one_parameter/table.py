@@ -1,15 +1,15 @@
 """A channel whose outcomes come in no order, and are sorted by the θ that make them likely."""
 
 import math
-from typing import Any, Protocol
 
 import numpy as np
 
 from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense, Form
-from channels.one_parameter.band import FLOOR, SHEAF, BandChannel, pieces
+from channels.one_parameter.band import SHEAF, BandChannel, pieces
 from channels.one_parameter.channel import subdivide
 from channels.refusals import NoRoute
+from channels.statistics.law import FLOOR, Law
 
 # Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
 LOG_RATIO = 20.0
@@ -20,43 +20,27 @@ MOST_SEEN = 4e8
 MOST_ENTRIES = 1.5e7
 # Entries that the search for each outcome's most likely θ may look at.
 SEARCHED = 1e8
-# Any smaller log probability stands for log 0.
-NEVER = -1e25
-
-
-class Table(Protocol):
-    """Log probabilities in two steps, since the first calls the user's function."""
-
-    def __len__(self) -> int: ...
-
-    @property
-    def coefficients(self) -> Any:
-        """A function from θ, (n, 1), to one row of numbers for each."""
-
-    def logs(self, coefficients: Floats, columns: Any) -> Floats: ...
 
 
 class TableChannel(BandChannel):
-    """Outcome j is the table's `columns[j]`. `room` multiplies the limits on size."""
+    """`law` has the outcomes that matter, in their order. `room` multiplies the limits on size."""
 
-    block = SHEAF
-
-    def __init__(self, table: Table, grid: Floats, room: float = 1) -> None:
-        self.table, self.grid, self.outside = table, grid, DROPPED / len(table)
-        if len(table) * len(grid) > room * MOST_SEEN:
-            raise NoRoute(f"its observations have {len(table):.3g} outcomes")
-        coefficients, everything = table.coefficients(grid[:, None]), slice(None)
-        first, last = np.full(len(table), len(grid)), np.full(len(table), -1)
-        for part in pieces(len(grid), len(table), SHEAF):
-            likely = table.logs(coefficients[part], everything) > math.log(self.outside)
+    def __init__(self, law: Law, grid: Floats, room: float = 1) -> None:
+        self.grid, self.outside = grid, DROPPED / len(law)
+        if len(law) * len(grid) > room * MOST_SEEN:
+            raise NoRoute(f"its observations have {len(law):.3g} outcomes")
+        coefficients = law.coefficients(grid[:, None])
+        first, last = np.full(len(law), len(grid)), np.full(len(law), -1)
+        for part in pieces(len(grid), len(law), SHEAF):
+            likely = law.logs(coefficients[part]) > math.log(self.outside)
             for index, row in enumerate(likely, part.start):
                 np.minimum(first, index, out=first, where=row)
                 last[row] = index
         kept = np.flatnonzero(last >= 0)
-        self.columns = kept[np.argsort(first[kept] + last[kept], kind="stable")]
-        rows = np.arange(len(grid))
-        starts = np.searchsorted(np.maximum.accumulate(last[self.columns]), rows)
-        reached = np.minimum.accumulate(first[self.columns][::-1])[::-1]
+        columns = kept[np.argsort(first[kept] + last[kept], kind="stable")]
+        self.law, rows = law.take(columns), np.arange(len(grid))
+        starts = np.searchsorted(np.maximum.accumulate(last[columns]), rows)
+        reached = np.minimum.accumulate(first[columns][::-1])[::-1]
         stops = np.searchsorted(reached, rows, side="right")
         # A matrix of one row still needs a cell.
         cells = max(2, len(grid))
@@ -65,19 +49,19 @@ class TableChannel(BandChannel):
             self.starts, self.width = 0 * self.starts, self.size
         if self.width * len(grid) > room * MOST_ENTRIES:
             raise NoRoute(f"its observations have {self.width} likely outcomes at one θ")
+        # Each block calls the user's function once, which takes as long as very many entries.
+        self.block = SHEAF // 4
         self.most_inputs = int(8 * room * MOST_ENTRIES / self.width)
         self.truncation = LOG_RATIO * DROPPED
         # The errors of a long sum add as a random walk does.
         self.rounding += EPSILON * math.sqrt(self.width)
 
     def windows(self, theta: Floats, first: Ints) -> Floats:
-        coefficients = self.table.coefficients(theta[:, None])
-        logs = np.empty((len(theta), self.width))
-        for start in np.unique(first):
-            columns = self.columns[start : start + self.width]
-            logs[first == start] = self.table.logs(coefficients[first == start], columns)
-        logs[logs < NEVER] = -np.inf
-        return logs
+        coefficients = self.law.coefficients(theta[:, None])
+        cuts = np.flatnonzero(np.diff(first)) + 1
+        runs = zip(np.split(coefficients, cuts), first[np.append(0, cuts)], strict=True)
+        parts = [self.law.logs(own, slice(start, start + self.width)) for own, start in runs]
+        return np.vstack(parts) if len(cuts) else parts[0]
 
     def at(self, theta: Floats) -> Form:
         band = self.band(theta)

@@ -1,6 +1,7 @@
 """The types and quadrature routes, for a one-parameter model with no sufficient statistic."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +9,19 @@ import scipy
 
 from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense
-from channels.one_parameter.band import FLOOR, SHEAF, normalize, pieces
+from channels.one_parameter.band import SHEAF, pieces, row_sums
 from channels.one_parameter.channel import Channel, Curve, subdivide
+from channels.one_parameter.sources import COARSE, FINE, Source, tally
 from channels.one_parameter.table import LOG_RATIO, MOST_ENTRIES, TableChannel
 from channels.refusals import NoRoute
+from channels.statistics.law import FLOOR
 from channels.statistics.quadrature import ORDER, Panels
-from channels.statistics.types import COARSE, FINE, Source, Tally
 
 MOST_ORDER = 40
+# Halvings of a cell in search of the best θ, and the gain in the last few that marks a pole.
+BISECTIONS, STILL_GROWING = 36, 0.01
+# Types are thinned where they are at least this many, and that leaves at most this share of them.
+WORTH_THINNING, THINNER = 5000, 0.7
 # A law that a spline through the grid foretells to this, in standard deviations, holds no surprise.
 FORETOLD = 1e-10
 
@@ -27,15 +33,17 @@ def finer(order: int) -> int:
 class TallyChannel(TableChannel):
     """Outcomes are the types of k observations, over fixed letters."""
 
+    thin = False
+
     def __init__(
         self, sources: list[Source], grid: Floats, probes: Floats, regular: bool, order: int = ORDER
     ) -> None:
-        self.scanned, self.regular = probes, regular
+        self.sources, self.scanned, self.regular, self.order = sources, probes, regular, order
         continuous = [source for source in sources if isinstance(source.alphabet, Panels)]
         self.route = "quadrature" if continuous else "types"
         growth = (order / ORDER) ** sum(source.repeats for source in continuous)
-        self.tally = Tally(sources, grid[:, None], order, min(growth, 4))
-        super().__init__(self.tally, grid, min(growth, 4))
+        room = min(growth, 4)
+        super().__init__(tally(sources, grid[:, None], order, room, self.thin), grid, room)
         # A log probability is a sum of k terms, and loses an ulp of that.
         noise = EPSILON * sum(source.repeats for source in sources)
         self.rounding += 4 * noise
@@ -45,33 +53,54 @@ class TallyChannel(TableChannel):
 
     @cached_property
     def probes(self) -> Floats:  # type: ignore[override]
-        """Of the scanned points, those where the grid alone does not foretell the law."""
-        knots, sources, order = subdivide(self.grid, 2), self.tally.sources, self.tally.order
+        """A finer grid, and the scanned points where even that does not foretell the law."""
+        knots, sources, order = subdivide(self.grid, 6), self.sources, self.order
         if len(self.scanned) * self.width < 2 * SHEAF or not self.regular:
             return self.scanned
         surprise = np.zeros(len(self.scanned))
         for source in sources:
             known, true = (np.exp(source.table(t[:, None], order)) for t in (knots, self.scanned))
             # Knots at a jump are one float apart, which only a low order survives.
-            degree = 5 if np.diff(knots).min() > 1e-9 * np.ptp(knots) else 1
+            degree = 7 if np.diff(knots).min() > 1e-9 * np.ptp(knots) else 1
             foretold = scipy.interpolate.make_interp_spline(knots, known, degree)(self.scanned)
             surprise += math.sqrt(source.repeats) * np.abs(foretold - true).sum(axis=1)
-        return self.scanned[~(surprise < FORETOLD)]
+        return np.union1d(knots[::2], self.scanned[~(surprise < FORETOLD)])
 
     def outcomes(self, theta: Floats) -> Floats:
-        """For one observation its value, and otherwise how often each letter occurred."""
-        source, *others = self.tally.sources
-        if not others and source.repeats == 1 and not callable(alphabet := source.alphabet):
-            if isinstance(alphabet, Panels):
-                alphabet = alphabet.letters(theta[:, None], self.tally.order)
-            return alphabet.values[self.tally.counts[0].argmax(axis=1)[self.columns]]
-        return np.arange(self.size, dtype=np.float64)
+        """For one observation its value, and otherwise the number of the type."""
+        source, *others = self.sources
+        if others or source.repeats > 1 or callable(source.alphabet):
+            return np.arange(self.size, dtype=np.float64)
+        return source.letters(theta[:, None], self.order).values[self.law.statistics[0]]
+
+    def coarse(self) -> Channel:
+        if self.size < WORTH_THINNING or sum(source.repeats for source in self.sources) == 1:
+            return self
+        theta, order = np.union1d(self.grid, self.probes)[:, None], finer(self.order)
+        with suppress(NoRoute):
+            return ThinnedChannel([source.thinned(theta, order) for source in self.sources], self)
+        return self
 
     def refined(self) -> "TallyChannel | None":
         if self.route == "types":
             return None
-        order = finer(self.tally.order)
-        return TallyChannel(self.tally.sources, self.grid, self.scanned, self.regular, order)
+        return TallyChannel(self.sources, self.grid, self.scanned, self.regular, finer(self.order))
+
+
+class ThinnedChannel(TallyChannel):
+    """Thinned types over thinned letters, whose error the `whole` channel shows."""
+
+    thin = True
+
+    def __init__(self, sources: list[Source], whole: TallyChannel) -> None:
+        super().__init__(sources, whole.grid, whole.scanned, whole.regular)
+        if self.size > THINNER * whole.size:
+            raise NoRoute("its types do not thin")
+        self.whole, self.route, self.probes = whole, whole.route, whole.probes
+        self.rounding, self.truncation = whole.rounding, max(self.truncation, whole.truncation)
+
+    def refined(self) -> TallyChannel:
+        return self.whole
 
 
 class RowsChannel(TallyChannel):
@@ -127,7 +156,8 @@ class CutChannel(Channel):
         return np.exp(logs, out=np.zeros_like(logs), where=logs > 2 * FLOOR)
 
     def at(self, theta: Floats) -> Dense:
-        return Dense(normalize(self._rows(theta), theta))
+        rows = self._rows(theta)
+        return Dense(rows / row_sums(rows, theta)[:, None])
 
     def outcomes(self, theta: Floats) -> Floats:
         return self.panels.letters(theta[:, None], self.order).values
@@ -141,6 +171,26 @@ class CutChannel(Channel):
             return np.concatenate([joined(piece) for piece in pieces])
 
         return curve
+
+    def shtarkov(self) -> float:
+        """Each outcome's best θ may lie on a kink or an edge, so it is found by bisection."""
+        theta, model = subdivide(np.union1d(self.grid, self.probes), 2), self.panels.model
+        values, log_measure = self.panels.letters(theta[:, None], ORDER)
+        parts = (values[None, part] for part in pieces(len(values), len(theta), SHEAF))
+        index = np.concatenate([model.log_prob(x, theta[:, None]).argmax(axis=0) for x in parts])
+        near = theta[np.clip(index + np.array([[-1], [0], [1]]), 0, len(theta) - 1)]
+        best, totals = model.log_prob(values[:, None], near[1, :, None])[:, 0], []
+        for _ in range(BISECTIONS):
+            halves = (near[:2] + near[1:]) / 2
+            left, right = (model.log_prob(values[:, None], own[:, None])[:, 0] for own in halves)
+            # A tie goes to the centre, which is first.
+            choice = np.argmax([best, left, right], axis=0)
+            five = np.insert(near, [1, 2], halves, axis=0)
+            near = np.take_along_axis(five, np.array([1, 0, 2])[choice] + np.c_[:3], axis=0)
+            best = np.max([best, left, right], axis=0)
+            totals.append(np.logaddexp.reduce(best + log_measure))
+        # Towards a pole that moves, the likelihood grows without end.
+        return float(totals[-1]) if totals[-1] < totals[-8] + STILL_GROWING else math.inf
 
     def refined(self) -> "CutChannel":
         return CutChannel(self.panels, self.grid, self.probes, self.regular, finer(self.order))

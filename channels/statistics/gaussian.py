@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats
-from channels.statistics.law import RATE, Fineness, Law, Product, Statistic
+from channels.statistics.law import MAX_PRODUCT, RATE, Fineness, Law, Product, Statistic
 
 LOG_HEIGHT = -0.5 * math.log(2 * math.pi)
 # A direction in which the means span less than this many deviations gets Gauss-Hermite nodes.
@@ -51,7 +51,8 @@ class Means(Statistic):
             apart = ((self.means(at) - origin) @ axes.T - middles).take(owners, axis=1) - places
             return heights - apart * apart / 2
 
-        return Product.of(tables, nodes, fineness, dropped=float(left_out[rank] + sum(errors)))
+        fineness.afford(math.prod(map(len, nodes)), MAX_PRODUCT)
+        return Product.of(tables, nodes, dropped=float(left_out[rank] + sum(errors)))
 
 
 def principal_axes(means: Floats) -> Floats:

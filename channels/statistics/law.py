@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from channels.arrays import Floats, Ints
 from channels.refusals import NoRoute
@@ -55,12 +56,12 @@ class Fineness(NamedTuple):
 class Law:
     """log W(θ, x_j) = coefficients(θ) @ statistics[:, j], where x_j is row j of `nodes`.
 
-    One that is `exact` lists every outcome with its own probability. `dropped` bounds, in nats,
-    what the parts of the data that it leaves out could add to a divergence.
+    Both may be sparse. An `exact` law lists every outcome with its own probability. `dropped`
+    bounds, in nats, what the parts of the data that it leaves out could add to a divergence.
     """
 
     coefficients: Callable[[Floats], Floats]
-    statistics: np.ndarray
+    statistics: Any
     nodes: Any
     exact: bool = False
     dropped: float = 0.0
@@ -69,14 +70,14 @@ class Law:
         return self.statistics.shape[1]
 
     def outcomes(self) -> Floats:
-        return self.nodes
+        return dense(self.nodes)
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
         return coefficients @ self.statistics[:, columns]
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
         """The log probability of each outcome under coefficients of its own, (n, m, ·)."""
-        return np.vecdot(coefficients, self.statistics.T[columns, None])
+        return np.vecdot(coefficients, dense(self.statistics[:, columns]).T[:, None])
 
     def table(self, theta: Floats) -> Floats:
         return self.logs(self.coefficients(theta))
@@ -97,18 +98,16 @@ class Product(Law):
         cls,
         tables: Callable[[Floats], Floats],
         nodes: Sequence[Floats],
-        fineness: Fineness,
         exact: bool = False,
         dropped: float = 0.0,
     ) -> Self:
-        sizes = [len(own) for own in nodes]
-        fineness.afford(math.prod(sizes), MAX_PRODUCT)
+        sizes = [own.shape[0] for own in nodes]
         index = np.indices(sizes, np.min_scalar_type(max(sizes))).reshape(len(sizes), -1)
         return cls(tables, index, nodes, exact, dropped)
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [len(own) for own in self.nodes]
+        return [own.shape[0] for own in self.nodes]
 
     @cached_property
     def places(self) -> Ints:
@@ -121,7 +120,7 @@ class Product(Law):
 
     def outcomes(self) -> Floats:
         return np.column_stack(
-            [own[at] for own, at in zip(self.nodes, self.statistics, strict=True)]
+            [dense(own[at]) for own, at in zip(self.nodes, self.statistics, strict=True)]
         )
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
@@ -176,6 +175,19 @@ class Product(Law):
         return lambda theta: in_blocks(curve, theta, sum(self.sizes) + whole.shape[1] // 64)
 
 
+def independent(laws: Sequence[Law]) -> Product:
+    return Product.of(
+        lambda theta: np.hstack([law.table(theta) for law in laws]),
+        [law.outcomes() if isinstance(law, Product) else law.nodes for law in laws],
+        all(law.exact for law in laws),
+        sum(law.dropped for law in laws),
+    )
+
+
+def dense(array: Any) -> Floats:
+    return array.toarray() if scipy.sparse.issparse(array) else array
+
+
 def blocks(rows: int, width: int) -> list[slice]:
     """Rows, each of which takes `width` numbers of work, in pieces that fit the cache."""
     step = max(BLOCK // width, LEAST_BLOCK)
@@ -224,10 +236,5 @@ class Independent(Statistic):
 
     def law(self, theta: Floats, fineness: Fineness) -> Law:
         laws = [part.law(theta, fineness) for part in self.parts]
-        return Product.of(
-            lambda at: np.hstack([law.table(at) for law in laws]),
-            [law.outcomes() for law in laws],
-            fineness,
-            all(law.exact for law in laws),
-            sum(law.dropped for law in laws),
-        )
+        fineness.afford(math.prod(map(len, laws)), MAX_PRODUCT)
+        return independent(laws)

@@ -1,25 +1,18 @@
-"""The law of k observations through their type: how often each letter occurred."""
+"""The types of k observations, which say how often each letter occurred: all, or a quadrature."""
 
-import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import scipy
 
 from channels.arrays import Floats, Ints
-from channels.families import Binomial, saddle
-from channels.model import Model
-from channels.refusals import NoRoute
-from channels.statistics.quadrature import Letters, Panels, countable
+from channels.families import saddle
 
-# The most types to enumerate.
-MOST_TYPES = 2_500_000
-# Stands in for log 0, so that a letter which does not occur contributes no 0·∞.
-IMPOSSIBLE = -1e200
-# The error allowed in each panel's mass: for a regular model, and for one that is not.
-FINE, COARSE = 1e-13, 1e-7
+# Counts are stored sparsely where the letters number over this many times the draws.
+SPARSE = 8
+# A Gauss node this near to a whole count is that count.
+WHOLE = 1e-10
 
 
 def count_types(letters: int, k: int) -> float:
@@ -36,7 +29,7 @@ def enumerate_types(letters: int, k: int) -> tuple[Any, Floats]:
         counts = scipy.sparse.csr_array((np.ones(chosen.size), chosen.ravel(), pointers))
         counts.sum_duplicates()
         repeated = np.add.reduceat(scipy.special.gammaln(counts.data + 1), counts.indptr[:-1])
-        return counts, math.lgamma(k + 1) - repeated
+        return counts if letters > SPARSE * k else counts.toarray(), math.lgamma(k + 1) - repeated
     counts = np.diff(nondecreasing(k + 1, letters - 1), prepend=0, append=k).astype(np.float64)
     peaks = saddle.log_peak(np.arange(k + 1.0))[counts.astype(np.int64)].sum(axis=1)
     entropy = scipy.special.entr(counts / k).sum(axis=1)
@@ -53,68 +46,34 @@ def nondecreasing(values: int, length: int) -> Ints:
     return rows
 
 
-class Source(NamedTuple):
-    """One independent part of an experiment, observed `repeats` times in all."""
-
-    model: Model
-    alphabet: Letters | Panels | Callable[[Floats], Floats]
-    repeats: int
-
-    @classmethod
-    def of(cls, model: Model, k: int, theta: Floats, regular: bool) -> Self:
-        reduction = model.reduction()
-        if reduction and isinstance(reduction.family, Binomial):
-            return cls(model, reduction.to_family, k * reduction.repeats * reduction.family.n)
-        if model.breaks(theta[:1]) is None:
-            return cls(model, countable(model, theta), k)
-        return cls(model, Panels.of(model, theta, FINE if regular else COARSE), k)
-
-    @np.errstate(divide="ignore")
-    def table(self, theta: Floats, order: int) -> Floats:
-        """The log probability of each letter at each point."""
-        alphabet = self.alphabet
-        if callable(alphabet):
-            chance = alphabet(theta)
-            return np.hstack([np.log1p(-chance), np.log(chance)])
-        letters = alphabet.letters(theta, order) if isinstance(alphabet, Panels) else alphabet
-        return letters.log_masses(self.model, theta)
+def thinned_types(size: int, trials: int, step: float) -> tuple[Floats, Floats]:
+    """Rows of counts that sum to `trials`, and the log of how many sequences each stands for."""
+    counts, logs = np.full((1, 1), float(trials)), np.zeros(1)
+    for _ in range(size - 1):
+        totals, index = np.unique(counts[-1], return_inverse=True)
+        rules = [summation_rule(total, step) for total in totals]
+        nodes, log_weights = np.hstack([rules[each] for each in index])
+        sizes = np.array([rule.shape[1] for rule in rules])[index]
+        counts, logs = counts.repeat(sizes, axis=1), logs.repeat(sizes) + log_weights
+        counts = np.vstack([counts[:-1], nodes, counts[-1] - nodes])
+    return counts.T, logs + math.lgamma(trials + 1) - scipy.special.gammaln(counts + 1).sum(axis=0)
 
 
-def sources_of(model: Model, k: int, theta: Floats, regular: bool) -> list[Source]:
-    """The parts of the experiment, with alphabets that serve all points between these (n, d)."""
-    parts = model.components() or [model]
-    if len(parts) > math.log2(MOST_TYPES):
-        raise NoRoute(f"it has {len(parts)} independent parts")
-    return [Source.of(part, k, theta, regular) for part in parts]
+def summation_rule(total: float, step: float) -> Floats:
+    """Gauss's rule for a sum over 0, …, total: nodes and log weights, (2, n).
 
-
-class Tally:
-    """The types of all sources together, on the letters of one order of quadrature."""
-
-    def __init__(self, sources: list[Source], theta: Floats, order: int, room: float = 1) -> None:
-        self.sources, self.order = sources, order
-        sizes = [(source.table(theta[:1], order).shape[1], source.repeats) for source in sources]
-        total = math.prod(count_types(*size) for size in sizes)
-        if total > room * MOST_TYPES:
-            raise NoRoute(f"its observations have {total:.3g} types")
-        self.counts, self.log_sequences = zip(*(enumerate_types(*s) for s in sizes), strict=True)
-        self.shape = tuple(len(own) for own in self.log_sequences)
-        self.cuts = np.cumsum([letters for letters, _ in sizes])[:-1]
-
-    def __len__(self) -> int:
-        return math.prod(self.shape)
-
-    def coefficients(self, theta: Floats) -> Floats:
-        """The log probability of every source's letters, side by side."""
-        return np.maximum(np.hstack([s.table(theta, self.order) for s in self.sources]), IMPOSSIBLE)
-
-    def logs(self, coefficients: Floats, columns: slice | Ints) -> Floats:
-        if len(self.sources) == 1:
-            return coefficients @ self.counts[0][columns].T + self.log_sequences[0][columns]
-        chosen = np.unravel_index(np.arange(len(self))[columns], self.shape)
-        tables = np.split(coefficients, self.cuts, axis=1)
-        parts = zip(tables, self.counts, self.log_sequences, chosen, strict=True)
-        return functools.reduce(
-            np.add,
-            ((table @ counts.T + logs).take(own, axis=1) for table, counts, logs, own in parts),
-        )
+    Its nodes are `step` binomial deviations apart in the middle, and whole counts near the ends.
+    The recurrence is that of the discrete Legendre polynomials, which allows a fractional total.
+    """
+    order = min(math.floor(total), math.ceil(math.pi * math.sqrt(total) / step)) + 1
+    if order == total + 1:
+        return np.stack([np.arange(total + 1), np.zeros(order)])
+    j = np.arange(1.0, order)
+    beside = j / 2 * np.sqrt(((total + 1) ** 2 - j**2) / (4 * j**2 - 1))
+    nodes, vectors = scipy.linalg.eigh_tridiagonal(np.full(order, total / 2), beside)
+    near = np.minimum(nodes, total - nodes)
+    near = np.where(np.abs(near - np.round(near)) < WHOLE, np.round(near), near)
+    near[[0, -1]] = 0
+    return np.stack(
+        [np.where(nodes < total / 2, near, total - near), np.log((total + 1) * vectors[0] ** 2)]
+    )

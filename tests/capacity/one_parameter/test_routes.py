@@ -9,6 +9,7 @@ import scipy.stats as st
 
 from capacity import AtMost, converge, mutual_information, solve
 from channels import (
+    Bernoulli,
     Exponential,
     Interval,
     Normal,
@@ -20,6 +21,7 @@ from channels import (
     from_probabilities,
     reparameterize,
 )
+from channels.one_parameter.choice import find_route
 from tests import known
 from tests.model_checker import check, line
 
@@ -106,6 +108,41 @@ def test_quadrature_agrees_with_the_exact_route(k):
     assert best.route == "quadrature"
     assert best.gap <= 1e-9
     assert holds(best, solve(Normal((-3, 3), 1), k).capacity)
+
+
+def test_two_observations_with_heavy_tails():
+    best = solve(from_distribution(lambda t: st.cauchy(t), {"t": (-4, 4)}), 2)
+    angles = np.pi * ((np.arange(240) + 0.5) / 240 - 0.5)
+
+    def rows(t):
+        # The density is periodic and smooth in the angle, so even nodes converge quickly.
+        one = st.cauchy.pdf(3 * np.tan(angles), t[:, None]) / np.cos(angles) ** 2
+        return (one[:, :, None] * one[:, None]).reshape(len(t), -1)
+
+    assert (best.route, best.prior.resolved) == ("quadrature", True)
+    assert best.gap <= 1e-9
+    check(best, rows, np.linspace(-4, 4, 21))
+
+
+def test_thinned_types_of_very_many_draws():
+    model = from_probabilities(lambda p: [p * p, 2 * p * (1 - p), (1 - p) ** 2], {"p": (0.3, 0.5)})
+    best = solve(model, 500)
+    assert best.route == "types"
+    assert best.gap <= 1e-9
+    assert holds(best, solve(Bernoulli((0.3, 0.5)), 1000).capacity)
+
+
+@pytest.mark.parametrize(
+    ("law", "ends", "regret"),
+    [
+        (st.laplace, (-2, 2), math.log(3)),
+        (lambda t: st.pareto(2, 0, t), (1, 3), math.log(1 + 2 * math.log(3))),
+        (lambda t: st.gamma(0.7, t), (0, 0.3), math.inf),
+    ],
+)
+def test_shtarkov_where_a_kink_an_edge_or_a_pole_moves(law, ends, regret):
+    channel = find_route(from_distribution(lambda t: law(t), {"t": ends}), 1).channel
+    assert channel.shtarkov() == pytest.approx(regret, abs=1e-7)
 
 
 def test_a_curve_of_predictions_is_exact_at_any_k():

@@ -86,12 +86,12 @@ def test_shtarkov_by_formula_and_by_fitting():
     ],
 )
 def test_folds_and_flat_directions_are_noticed(mean, identifiable):
-    assert find_region(from_mean(mean, UNIT, noise=0.2), 1).identifiable is identifiable
+    assert find_region(from_mean(mean, UNIT, noise=0.2), 1).channel.identifiable is identifiable
 
 
 def test_built_in_families_are_identifiable():
-    assert find_region(Categorical(3), 7).identifiable
-    assert find_region(Normal((-5, 5), (0.1, 10)), 1).identifiable
+    assert find_region(Categorical(3), 7).channel.identifiable
+    assert find_region(Normal((-5, 5), (0.1, 10)), 1).channel.identifiable
 
 
 def test_repeated_continuous_outcomes_have_no_route():
