@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, Ints, count, frozen, repeats
+from channels.arrays import Floats, Ints, count, frozen, read_seed, repeats
 from channels.few_parameters import find_region
 from channels.forms import Banded, Form
 from channels.model import Model, require_model
@@ -82,7 +82,7 @@ def discretize(model: Model, k: int = 1, points: Any = None, *, seed: int = 0) -
            [0.25, 0.5 , 0.25],
            [0.  , 0.  , 1.  ]])
     """
-    model, k = require_model(model), repeats(k)
+    model, k, seed = require_model(model), repeats(k), read_seed(seed)
     space, size, theta = model.space, None, None
     if points is not None and np.ndim(points) == 0:
         size = count("points", points)

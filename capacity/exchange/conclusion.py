@@ -94,6 +94,8 @@ def conclude(
         cause = f"max_iter={request.max_iter} rounds were used. Raise max_iter or tol"
     elif quadrature > tol / 4:
         cause = f"the quadrature over outcomes stays off by {quadrature:.1g}. Raise tol"
+    elif channel.truncation > tol / 4:
+        cause = "some of the mass lies where float64 cannot tell outcomes apart. Raise tol"
     else:
         cause = "further rounds no longer narrow it. Raise tol"
     return delivered(solution, tol, cause)

@@ -13,7 +13,7 @@ from capacity.results.atoms import AtomicPrior
 from capacity.results.estimate import with_errors
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
-from channels.arrays import positive, repeats, scalar_or_array
+from channels.arrays import positive, read_seed, repeats, scalar_or_array
 from channels.discretization import MOST_SURVEYED
 from channels.forms.checks import real_array
 from channels.model import Model, require_model
@@ -38,7 +38,7 @@ def mutual_information(
     >>> round(mutual_information(Bernoulli(), scipy.stats.uniform(), k=10), 8)
     0.85399735
     """
-    prior, k = prior_for(require_model(model), prior), repeats(k)
+    prior, k, seed = prior_for(require_model(model), prior), repeats(k), read_seed(seed)
     tol = None if tol is None else positive("tol", tol)
     with one_blas_thread, np.errstate(all="ignore"), suppress(NoRoute):
         if model.space.dimension == 1:
@@ -54,7 +54,7 @@ def redundancy(model: Model, prior: Any, theta: ArrayLike, k: int = 1, *, seed: 
     Its mean under the prior is the mutual information, and its maximum is at least the capacity.
     Where the channel must be sampled, the result has a `standard_error`.
     """
-    prior, k = prior_for(require_model(model), prior), repeats(k)
+    prior, k, seed = prior_for(require_model(model), prior), repeats(k), read_seed(seed)
     points, shape = model.space.points(theta)
     with one_blas_thread, np.errstate(all="ignore"), suppress(NoRoute):
         if model.space.dimension == 1:

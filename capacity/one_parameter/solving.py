@@ -114,7 +114,8 @@ def landmarks(request: Request, route: Route) -> Floats:
     found = [np.empty(0)]
     for constraint in request.constraints:
         space = request.model.space
-        theta = scan(space, request.points[:, 0])
+        # A cost may single out zero, as a count of what is switched on does.
+        theta = scan(space, np.append(request.points[:, 0], 0))
         values = costs_at([constraint], space, theta[:, None]).values[0]
         for sign in np.array([-1, 1]) / (np.abs(values).max() or 1):
 

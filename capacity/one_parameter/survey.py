@@ -14,6 +14,8 @@ MOST_PARTS = 12
 MOST_GROWTH = 30
 # A kink's cell shrinks to one ulp within this many subdivisions.
 MOST_LEVELS = 60
+# Around zero the floats are too dense for that, so later cuts are even in their rank instead.
+EVEN_LEVELS = 20
 
 
 def peaks_of(found: Survey) -> Ints:
@@ -46,6 +48,14 @@ def overshoot(points: Floats, values: Floats, noise: float) -> Floats:
     return np.where(np.nextafter(points[:-1], np.inf) < points[1:], excess, 0)
 
 
+def by_rank(left: Floats, right: Floats, shares: Floats) -> Floats:
+    """The floats that are these shares of the way through all the floats from left to right."""
+    ends = np.array([left, right])
+    first, last = np.abs(ends).view(np.int64) * np.sign(ends).astype(np.int64)
+    ranks = first + ((last - first).view(np.uint64) * shares).astype(np.uint64).view(np.int64)
+    return np.abs(ranks).view(np.float64) * np.sign(ranks)
+
+
 def survey(
     curve: Curve, points: Floats, values: Floats, floor: float, slack: float, noise: float = 0.0
 ) -> Survey:
@@ -55,11 +65,14 @@ def survey(
     """
     cells, parts = np.arange(len(points) - 1), np.full(len(points) - 1, 2)
     values, most = np.minimum(values, HUGE), MOST_GROWTH * (len(points) + 50)
-    for _ in range(MOST_LEVELS):
+    for level in range(MOST_LEVELS):
         cell = np.repeat(cells, parts - 1)
         rank = np.arange(1, len(cell) + 1) - np.repeat(np.cumsum(parts - 1) - parts + 1, parts - 1)
         left, right = points[cell], points[cell + 1]
-        new = left + (right - left) * (rank / np.repeat(parts, parts - 1))
+        shares = rank / np.repeat(parts, parts - 1)
+        new = (
+            left + (right - left) * shares if level < EVEN_LEVELS else by_rank(left, right, shares)
+        )
         fresh = (left < new) & (new < right) & np.append(True, np.diff(new) > 0)
         cell, new = cell[fresh], new[fresh]
         values = np.insert(values, cell + 1, np.minimum(curve(new), HUGE))

@@ -19,7 +19,6 @@ from channels.statistics.law import (
     Product,
     Statistic,
     blocks,
-    dense,
     in_blocks,
 )
 from channels.twins import has_twins
@@ -52,8 +51,7 @@ class CubeChannel:
         if not isinstance(law, Product):
             # A log probability is a sum of terms that cancel, and loses an ulp of the largest.
             coefficients = law.coefficients(cube.backward(cells.centres[audited(cells)]))
-            likeliest = dense(law.statistics[:, law.logs(coefficients).argmax(axis=1)])
-            self.rounding += 4 * EPSILON * np.abs(coefficients * likeliest.T).sum(axis=1).max()
+            self.rounding += 4 * EPSILON * law.magnitude(coefficients)
 
     def _reaching(self, points: Floats, group: int) -> list[tuple[Ints, slice]]:
         """For each run of outcomes, the points that reach it.

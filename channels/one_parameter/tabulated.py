@@ -76,9 +76,9 @@ class TallyChannel(TableChannel):
     def coarse(self) -> Channel:
         if self.size < WORTH_THINNING or sum(source.repeats for source in self.sources) == 1:
             return self
-        theta, order = np.union1d(self.grid, self.probes)[:, None], finer(self.order)
+        sources = [own.thinned(self.grid, self.probes, finer(self.order)) for own in self.sources]
         with suppress(NoRoute):
-            return ThinnedChannel([source.thinned(theta, order) for source in self.sources], self)
+            return ThinnedChannel(sources, self)
         return self
 
     def refined(self) -> "TallyChannel | None":

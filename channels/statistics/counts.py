@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import scipy
 
 from channels.arrays import Floats
 from channels.families import saddle
 from channels.families.law import Law as LineLaw
-from channels.statistics.law import NEVER, Fineness, Law, Product, Statistic
-from channels.statistics.types import count_types, enumerate_types, thinned_types
+from channels.statistics.law import NEVER, Fineness, Law, Listed, Product, Statistic
+from channels.statistics.types import count_types, enumerate_types, listed_types, thinned_types
 
 # A quadrature replaces the sum over counts where it has less than this share of the terms.
 WORTH_THINNING = 0.6
+# A type is stored as its letters, not its counts, where there are this many letters to a draw.
+LISTED = 5
+ONE = np.ones(1)
 # Near the corners of the simplex, Gauss's rule needs this share of the trapezoid rule's step.
 CORNERS = 0.92
 # The window between exact counts and the trapezoid rule needs a step as fine as this.
@@ -57,20 +60,22 @@ class Counts(Statistic):
         def logs(theta: Floats) -> Floats:
             return np.maximum(self.logs(theta), NEVER)
 
-        def coefficients(theta: Floats) -> Floats:
-            return np.column_stack([logs(theta), np.ones(len(theta))])
+        def coefficients(theta: Floats, constants: Floats = ONE) -> Floats:
+            return np.column_stack([logs(theta), np.tile(constants, (len(theta), 1))])
 
-        if self.trials == 1:
-            return Product.of(logs, [np.arange(float(self.size))], exact=True)
+        size, trials = self.size, self.trials
+        if trials == 1:
+            return Product.of(logs, [np.arange(float(size))], exact=True)
+        if size > LISTED * trials:
+            chosen, heights = listed_types(size, trials)
+            constants, index = np.unique(heights, return_inverse=True)
+            terms = np.vstack([chosen.T, size + index])
+            return Listed(partial(coefficients, constants=constants), terms, chosen, exact=True)
         if exact := not self.nodes(step):
-            counts, heights = enumerate_types(self.size, self.trials)
+            counts, heights = enumerate_types(size, trials)
         else:
-            counts, heights = thinned_types(self.size, self.trials, CORNERS * step)
-        if scipy.sparse.issparse(counts):
-            statistics = scipy.sparse.hstack([counts, heights[:, None]], "csr").T
-        else:
-            statistics = np.vstack([counts.T, heights])
-        return Law(coefficients, statistics, counts, exact)
+            counts, heights = thinned_types(size, trials, CORNERS * step)
+        return Law(coefficients, np.vstack([counts.T, heights]), counts, exact)
 
 
 class Simplex(Counts):

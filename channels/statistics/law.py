@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from channels.arrays import Floats, Ints
 from channels.refusals import NoRoute
@@ -56,12 +55,12 @@ class Fineness(NamedTuple):
 class Law:
     """log W(θ, x_j) = coefficients(θ) @ statistics[:, j], where x_j is row j of `nodes`.
 
-    Both may be sparse. An `exact` law lists every outcome with its own probability. `dropped`
-    bounds, in nats, what the parts of the data that it leaves out could add to a divergence.
+    An `exact` law lists every outcome with its own probability. `dropped` bounds, in nats, what the
+    parts of the data that it leaves out could add to a divergence.
     """
 
     coefficients: Callable[[Floats], Floats]
-    statistics: Any
+    statistics: np.ndarray
     nodes: Any
     exact: bool = False
     dropped: float = 0.0
@@ -70,14 +69,20 @@ class Law:
         return self.statistics.shape[1]
 
     def outcomes(self) -> Floats:
-        return dense(self.nodes)
+        return self.nodes
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
         return coefficients @ self.statistics[:, columns]
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
         """The log probability of each outcome under coefficients of its own, (n, m, ·)."""
-        return np.vecdot(coefficients, dense(self.statistics[:, columns]).T[:, None])
+        return np.vecdot(coefficients, self.statistics.T[columns, None])
+
+    def magnitude(self, coefficients: Floats) -> float:
+        """The size of the terms that cancel in the log probability of a likely outcome."""
+        likeliest = self.logs(coefficients).argmax(axis=1)
+        sizes = replace(self, statistics=np.abs(self.statistics[:, likeliest]))
+        return float(sizes.logs(np.abs(coefficients)).diagonal().max())
 
     def table(self, theta: Floats) -> Floats:
         return self.logs(self.coefficients(theta))
@@ -87,10 +92,24 @@ class Law:
         return replace(self, statistics=self.statistics[:, columns], nodes=self.nodes[columns])
 
 
+class Listed(Law):
+    """A law with many coefficients, of which an outcome adds the few that `statistics` lists."""
+
+    def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
+        first, *others = self.statistics[:, columns]
+        logs = coefficients.take(first, axis=1)
+        for index in others:
+            logs += coefficients.take(index, axis=1)
+        return logs
+
+    def paired(self, coefficients: Floats, columns: Ints) -> Floats:
+        return coefficients[np.arange(len(columns)), :, self.statistics[:, columns]].sum(axis=0)
+
+
 @dataclass(frozen=True, eq=False)
-class Product(Law):
+class Product(Listed):
     """Independent factors, each with `nodes` of its own, whose log probabilities side by side are
-    the `coefficients`. `statistics` says which node of each factor makes up each outcome.
+    the `coefficients`. Each outcome lists one node of each factor.
     """
 
     @classmethod
@@ -101,40 +120,28 @@ class Product(Law):
         exact: bool = False,
         dropped: float = 0.0,
     ) -> Self:
-        sizes = [own.shape[0] for own in nodes]
-        index = np.indices(sizes, np.min_scalar_type(max(sizes))).reshape(len(sizes), -1)
+        sizes = [len(own) for own in nodes]
+        index = np.indices(sizes, np.min_scalar_type(sum(sizes))).reshape(len(sizes), -1)
+        index += np.cumsum([0, *sizes[:-1]], dtype=index.dtype)[:, None]
         return cls(tables, index, nodes, exact, dropped)
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [own.shape[0] for own in self.nodes]
+        return [len(own) for own in self.nodes]
 
     @cached_property
     def places(self) -> Ints:
         """Where each outcome lies in the whole product."""
-        return np.ravel_multi_index(tuple(self.statistics), self.sizes)
+        starts = np.cumsum([0, *self.sizes[:-1]])[:, None]
+        return np.ravel_multi_index(tuple(self.statistics - starts), self.sizes)
 
     def factors(self, coefficients: Floats) -> list[Floats]:
         ends = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
         return [coefficients[..., start:stop] for start, stop in ends]
 
     def outcomes(self) -> Floats:
-        return np.column_stack(
-            [dense(own[at]) for own, at in zip(self.nodes, self.statistics, strict=True)]
-        )
-
-    def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
-        (first, index), *others = zip(
-            self.factors(coefficients), self.statistics[:, columns], strict=True
-        )
-        logs = first.take(index, axis=1)
-        for own, index in others:
-            logs += own.take(index, axis=1)
-        return logs
-
-    def paired(self, coefficients: Floats, columns: Ints) -> Floats:
-        pairs = zip(self.factors(coefficients), self.statistics[:, columns], strict=True)
-        return np.sum([own[np.arange(len(columns)), :, index] for own, index in pairs], axis=0)
+        index = np.unravel_index(self.places, self.sizes)
+        return np.column_stack([own[at] for own, at in zip(self.nodes, index, strict=True)])
 
     def take(self, columns: Ints) -> Self:
         return replace(self, statistics=self.statistics[:, columns])
@@ -178,14 +185,10 @@ class Product(Law):
 def independent(laws: Sequence[Law]) -> Product:
     return Product.of(
         lambda theta: np.hstack([law.table(theta) for law in laws]),
-        [law.outcomes() if isinstance(law, Product) else law.nodes for law in laws],
+        [law.outcomes() for law in laws],
         all(law.exact for law in laws),
         sum(law.dropped for law in laws),
     )
-
-
-def dense(array: Any) -> Floats:
-    return array.toarray() if scipy.sparse.issparse(array) else array
 
 
 def blocks(rows: int, width: int) -> list[slice]:

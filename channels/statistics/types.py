@@ -1,7 +1,6 @@
 """The types of k observations, which say how often each letter occurred: all, or a quadrature."""
 
 import math
-from typing import Any
 
 import numpy as np
 import scipy
@@ -9,8 +8,6 @@ import scipy
 from channels.arrays import Floats, Ints
 from channels.families import saddle
 
-# Counts are stored sparsely where the letters number over this many times the draws.
-SPARSE = 8
 # A Gauss node this near to a whole count is that count.
 WHOLE = 1e-10
 
@@ -21,15 +18,18 @@ def count_types(letters: int, k: int) -> float:
     return math.exp(min(logs, 700))
 
 
-def enumerate_types(letters: int, k: int) -> tuple[Any, Floats]:
+def listed_types(letters: int, k: int) -> tuple[Ints, Floats]:
+    """The letters of each type in increasing order, and the log of how many sequences have it."""
+    chosen = nondecreasing(letters, k)
+    run, repeated = np.ones(len(chosen)), np.ones(len(chosen))
+    for same in (np.diff(chosen, axis=1) == 0).T:
+        run = 1 + same * run
+        repeated *= run
+    return chosen, math.lgamma(k + 1) - np.log(repeated)
+
+
+def enumerate_types(letters: int, k: int) -> tuple[Floats, Floats]:
     """A matrix of counts with one row for each type, and the log of how many sequences have it."""
-    if k < letters:
-        chosen = nondecreasing(letters, k)
-        pointers = k * np.arange(len(chosen) + 1)
-        counts = scipy.sparse.csr_array((np.ones(chosen.size), chosen.ravel(), pointers))
-        counts.sum_duplicates()
-        repeated = np.add.reduceat(scipy.special.gammaln(counts.data + 1), counts.indptr[:-1])
-        return counts if letters > SPARSE * k else counts.toarray(), math.lgamma(k + 1) - repeated
     counts = np.diff(nondecreasing(k + 1, letters - 1), prepend=0, append=k).astype(np.float64)
     peaks = saddle.log_peak(np.arange(k + 1.0))[counts.astype(np.int64)].sum(axis=1)
     entropy = scipy.special.entr(counts / k).sum(axis=1)

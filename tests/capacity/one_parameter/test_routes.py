@@ -219,6 +219,20 @@ def test_a_model_that_ignores_its_parameter_has_no_capacity():
     assert solve(from_distribution(lambda t: st.poisson(2 + 0 * t), {"t": (0, 1)}), 3).upper < 1e-9
 
 
+@pytest.mark.parametrize("cost", [np.greater, np.greater_equal, np.not_equal])
+def test_a_cost_that_steps_at_zero_is_as_good_as_one_that_steps_elsewhere(cost):
+    at_zero, moved = (
+        solve(
+            Normal((at - 3, at + 4), 1),
+            constraints=AtMost(lambda t, at=at: cost(t, at), 0.2),
+            points=points,
+        )
+        for at, points in [(0, None), (0.3, [0.3])]
+    )
+    assert at_zero.gap <= 1e-9
+    assert holds(at_zero, moved.capacity, 1e-9)
+
+
 def test_a_density_with_a_point_mass():
     best = solve(censor(Exponential((0.1, 5)), upper=2.0))
     nodes, weights = np.polynomial.legendre.leggauss(80)
