@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from channels.arrays import Floats
 from channels.space import Space
 
+# A repr names no more parameters than this.
+MOST_SHOWN = 6
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior(ABC):
@@ -133,7 +136,7 @@ class Prior(ABC):
         if not self.proper:
             state = "may be improper" if self.proper is None else "is improper"
             raise ValueError(
-                f"{call} needs a proper prior, and this one {state} on {self.space}. "
+                f"{call} needs a proper prior, and this one {state} on {_briefly(self.space)}. "
                 f"{' '.join(self.notes)} Narrow the range, or use logpdf, which needs no integral."
             )
 
@@ -149,12 +152,23 @@ class Prior(ABC):
         return [states[self.proper] + ("" if self.proper else ": logpdf is unnormalized")]
 
     def __repr__(self) -> str:
-        lines = [f"{self.title} on {self.space}", *self._summary(), *self.notes]
+        lines = [f"{self.title} on {_briefly(self.space)}", *self._summary(), *self.notes]
         return "\n  ".join(lines)
 
     def _repr_html_(self) -> str:
         heading, *lines = html.escape(repr(self)).split("\n  ")
         return f"<div><strong>{heading}</strong><br>{'<br>'.join(lines)}</div>"
+
+
+def _briefly(space: Space) -> str:
+    """The ranges, or for many parameters the first few and the last."""
+    if space.dimension <= MOST_SHOWN:
+        return str(space)
+    first, last = (
+        Space(space.names[part], space.lower[part], space.upper[part], simplex)
+        for part, simplex in ((slice(3), False), (slice(-1, None), space.simplex))
+    )
+    return f"{first}, …, {last} ({space.dimension} parameters)"
 
 
 def as_floats(name: str, value: Any) -> Floats:

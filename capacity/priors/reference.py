@@ -20,10 +20,10 @@ from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.limit.prior import limit_prior
 from capacity.priors.ordered.boxes import read_boxes
-from capacity.priors.prior import Prior
+from capacity.priors.prior import MOST_SHOWN, Prior
 from capacity.priors.tilt import tilt
 from capacity.priors.units import natural_axes
-from channels.arrays import Floats, Ints
+from channels.arrays import Floats, Ints, read_seed
 from channels.calculus import fisher_factor, irregularity
 from channels.model import Model
 from channels.space import Space
@@ -39,7 +39,7 @@ def reference_prior(
     method: str = "auto",
     constraints: Any = (),
     boxes: Any = None,
-    seed: int = 0,
+    seed: Any = 0,
 ) -> Prior:
     """The limit, as k grows, of the prior that maximizes the information I(θ; Tᵏ).
 
@@ -66,6 +66,7 @@ def reference_prior(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, but is {method!r}.")
     if method == "limit":
         require_one_parameter(model, 'method="limit"')
+    seed = read_seed(seed)
     conditions, groups = read_constraints(constraints), _read_order(order, model.space)
     if len(groups) > 1:
         prior = _ordered(model, groups, boxes)
@@ -89,8 +90,7 @@ def _ordered(model: Model, groups: list[list[int]], boxes: Any) -> Prior:
         bounds = read_boxes(boxes, model, frame)
         terms = partial(_terms, model, frame, numbers)
         parts = Product.of(frame, terms, numbers, bounds, fisher_cost(model))
-    shown = [", ".join(model.space.names[i] for i in group) for group in groups]
-    shown = shown if len(shown) <= 6 else [*shown[:4], "…", shown[-1]]
+    shown = _abridged([", ".join(_abridged([model.space.names[i] for i in g])) for g in groups])
     prior = JointPrior.from_parts(parts, f"{TITLE} in the order ({'; '.join(shown)})", model)
     if boxes is None and parts.has_improper_conditional(numbers):
         caveat = (
@@ -99,6 +99,10 @@ def _ordered(model: Model, groups: list[list[int]], boxes: Any) -> Prior:
         )
         return replace(prior, notes=(*prior.notes, caveat))
     return prior
+
+
+def _abridged(items: list[str]) -> list[str]:
+    return items if len(items) <= MOST_SHOWN else [*items[:3], "…", items[-1]]
 
 
 def _terms(model: Model, frame: Frame, groups: Ints, coordinates: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """A density of one parameter."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -14,15 +14,20 @@ from capacity.priors.axis import Axis
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.curve import PROBES, TOLERANCE, LogCurve, trace
 from capacity.priors.line.mass import Mass
+from capacity.priors.line.mending import NARROW, mend
 from capacity.priors.line.reader import LogDensity, Reader
 from capacity.priors.prior import Prior, as_floats
-from channels.arrays import Floats, count
+from channels.arrays import Floats, count, read_seed
 from channels.space import Space
 
 # Where unresolved panels hold more of the mass than this, a pole inside the range may hold it all.
 UNRESOLVED_MASS = 1e-3
 # A tail whose exponent is this unsure would be a guess.
 ERRATIC = 0.3
+# The distance in u over which the error of a tail is counted.
+ONWARD = 10
+# An improper density this many nats below its value at the pivot is faint.
+FAINT = 10
 # The largest u at which θ is still a normal float.
 LAST_FLOAT = 690
 # The share of the mass that a plot leaves out at an end where the density runs off.
@@ -58,7 +63,9 @@ class ScalarPrior(Prior):
         """
         read = Reader(axis or Axis.of(space.lower[0], space.upper[0]), log_density, slow)
         with np.errstate(all="ignore"):
-            return cls.from_curve(space, trace(read, space.names[0], probes, tolerance), title)
+            curve, notes = mend(trace(read, space.names[0], probes, tolerance), space.names[0])
+        prior = cls.from_curve(space, curve, title)
+        return replace(prior, notes=(*prior.notes, *notes))
 
     @classmethod
     def from_curve(cls, space: Space, curve: LogCurve, title: str) -> Self:
@@ -96,7 +103,8 @@ class ScalarPrior(Prior):
                 notes.append(f"Its integral cannot be resolved near {name}={pole:.6g}.")
             proper = False if False in verdicts else None if None in verdicts else True
             mass = Mass.of(curve) if proper else None
-        return cls(space, title, tuple(notes), curve, mass, proper, float(doubts.sum()))
+            error = _error(curve, logs, doubts.sum(), mass)
+        return cls(space, title, tuple(notes), curve, mass, proper, error)
 
     @property
     def proper(self) -> bool | None:
@@ -171,7 +179,7 @@ class ScalarPrior(Prior):
 
     def sample(self, n: int, seed: Any = 0) -> Floats:
         self._require_proper("sample")
-        return self.ppf(np.random.default_rng(seed).random(count("n", n)))
+        return self.ppf(np.random.default_rng(read_seed(seed)).random(count("n", n)))
 
     def rule(self) -> tuple[Floats, Floats]:
         """Points (n, 1) and weights that sum to one, for expectations of smooth functions."""
@@ -215,3 +223,19 @@ class ScalarPrior(Prior):
             low, median, high = self.ppf([0.025, 0.5, 0.975])
             lines = [f"proper; median {median:.6g}, central 95% from {low:.6g} to {high:.6g}"]
         return [*lines, f"estimated error of the log density: {self.error:.0e}"]
+
+
+def _error(curve: LogCurve, logs: Floats, mean: float, mass: Mass | None) -> float:
+    """The `mean` error under a proper density, and otherwise the largest where it is not faint.
+
+    `logs` holds each panel's greatest log density in u.
+    """
+    edges, tails = curve.body.edges, np.minimum([tail.error for tail in curve.tails], 1)
+    ends = curve.in_u(edges[[0, -1]])
+    if mass:
+        return float(mean + ONWARD * np.minimum(np.exp(ends - mass.log_total), 1) @ tails)
+    floor = logs[np.argmin(abs(edges[:-1]))] - FAINT
+    seen = (logs > floor) & (np.diff(edges) > NARROW)
+    return float(
+        max(mean, curve.errors.max(where=seen, initial=0)) + ONWARD * (ends > floor) @ tails
+    )

@@ -79,12 +79,12 @@ def tilt(base: ScalarPrior | JointPrior, constraints: Sequence[Constraint]) -> P
     budgets = np.array([constraint.b for constraint in constraints])
     ceiling = np.array([0 if isinstance(c, AtMost) else np.inf for c in constraints], dtype=float)
 
-    def distance(_: int, points: Floats) -> Floats:
-        return np.log(sum(abs(g(points) - b) for g, b in zip(costs, budgets, strict=True)))
+    def sizes(_: int, points: Floats) -> Floats:
+        return np.log(np.hypot([g(points) for g in costs], budgets[:, None])).sum(axis=0)
 
     # The costs bend where they meet their budgets, which is where the tilted prior has its mass.
     own = (base.curve.axis,) if isinstance(base, ScalarPrior) else base.box.lines
-    frame = Frame.of(base.space, axes_of(base.space, distance, own))
+    frame = Frame.of(base.space, axes_of(base.space, sizes, own))
     tilted = partial(Tilted, base, frame, costs, budgets)
     moments = _scalar_moments if isinstance(base, ScalarPrior) else _joint_moments
     feasible, start = False, np.zeros(len(budgets))

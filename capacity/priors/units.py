@@ -113,7 +113,7 @@ def _scale(read: Callable[[Floats], Floats], usual: float, least: float, most: f
             if SLIGHT < abs(bends[index]) < SHARP and (centre := logs[index + 1]) not in unreal:
                 is_usual = abs(centre - usual) < USUAL and values[index + 1] + centre > -EXTREME
                 if is_usual or _is_real(read, centre, bends, index):
-                    return float(centre)
+                    return usual if is_usual else _sharpest(read, centre)
                 # Its tail may lie among the rungs to come.
                 if 3 <= index < len(bends) - 3:
                     unreal.add(centre)
@@ -129,6 +129,12 @@ def _scale(read: Callable[[Floats], Floats], usual: float, least: float, most: f
     if extremes[logs == usual] < EXTREME or extremes.min() == np.inf:
         return usual
     return float(logs[np.argmin(extremes + abs(logs - usual) / 100)])
+
+
+def _sharpest(read: Callable[[Floats], Floats], centre: float) -> float:
+    """The middle of a bend, of which the walk may have met only the beginning."""
+    logs = centre + STEP * np.arange(-3, 4)
+    return float(logs[1 + np.nanargmin(abs(np.log(abs(np.diff(read(logs), 2)) / STEP)))])
 
 
 def _is_real(read: Callable[[Floats], Floats], centre: float, bends: Floats, index: int) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from capacity.priors.axis import Axis
-from capacity.priors.integrals.frontier import SIDES, Frontier, find_frontier
+from capacity.priors.integrals.frontier import SIDES, Frontier, Route
 from capacity.priors.line import panels as pieces
 from channels.arrays import Bools, Floats, Ints
 
@@ -40,8 +40,8 @@ NOISE = 1e-3
 class Span(NamedTuple):
     """Each row's `limits` (n, 2) in the axis's coordinate, and the `rates` at which they recede.
 
-    Within `near` of the pivot the weight may peak, and within `least` the state may bend. With no
-    limits, it is smooth up to both ends of a bounded range. A `nested` state is itself an integral.
+    With no limits, the state is smooth up to both ends of a bounded range. The other fields are
+    those of a `Route`.
     """
 
     axis: Axis
@@ -106,10 +106,8 @@ def average(
         )
     fixed = span.rates == 0
     stops, least = np.where(fixed, span.limits, axis.reach()), np.where(fixed, np.inf, span.least)
-    ends = _straightened(
-        find_frontier(stretched, stops, span.near, least, slack * accuracy.error / 3), fixed
-    )
-    ends.doubt[fixed & (ends.u == stops)] = 0
+    route = Route(stops, span.near, least, slack * accuracy.error / 3, span.nested)
+    _straighten(ends := Frontier(stretched, route), fixed)
     growth, drift = ends.slope[..., WEIGHT], ends.slope[..., MEANS].any(axis=2)
     steepest = growth.max(axis=1, keepdims=True)
 
@@ -126,18 +124,15 @@ def average(
     return total
 
 
-def _straightened(ends: Frontier, fixed: Bools) -> Frontier:
-    """The ends with whole powers made exact. One with nothing beyond it has a growth of −∞."""
-    halves = np.round(2 * ends.slope) / 2
-    slope = np.where(
-        abs(ends.slope - halves) < np.where(halves, LEVEL / 10, LEVEL), halves, ends.slope
-    )
-    slope[..., : DOUBT + 1] = 0
+def _straighten(ends: Frontier, fixed: Bools) -> None:
+    """Make whole powers exact. An end with nothing beyond it gets a growth of −∞."""
+    slope, halves = ends.slope, np.round(2 * ends.slope) / 2
+    whole = abs(slope - halves) < np.where(halves, LEVEL / 10, LEVEL)
+    slope[whole], slope[..., : DOUBT + 1] = halves[whole], 0
     valued = np.isfinite(ends.state).all(axis=2)
     silent = fixed | ~valued | ~np.isfinite(slope).all(axis=2)
-    silent |= (ends.doubt > GUESS) & (slope[..., WEIGHT] >= 0)
-    slope[silent] = _nothing(1, slope.shape[-1])
-    return ends._replace(slope=slope, doubt=np.where(valued, ends.doubt, 0))
+    slope[silent | (ends.doubt > GUESS) & (slope[..., WEIGHT] >= 0)] = _nothing(1, slope.shape[-1])
+    ends.doubt[~valued | fixed & (ends.u == ends.route.stops)] = 0
 
 
 def _with_tails(body: Floats, ends: Frontier, counts: Bools, gaps: Floats, rates: Floats) -> Floats:

@@ -34,95 +34,94 @@ CLOSE_ENOUGH = 1e-5
 Read = Callable[[Ints, Floats, Floats | float], Floats]
 
 
-class Frontier(NamedTuple):
-    """For each row and end: the last `u` read, the `state` there and its outward `slope`.
+class Route(NamedTuple):
+    """For each row, the `stops` (n, 2) that a walk may not pass, and how far it must go.
 
-    `doubt` is the error, as a share of the integral, of going on in a straight line. `rungs`
-    holds the u and the log weight of each rung, (2, n, r), with NaN for none.
+    Within `near` (n,) of the pivot a weight that has died away may peak again, and within `least`
+    (n, 2) a straight state may bend. A `nested` state is an integral, and rough where it is faint.
     """
 
-    u: Floats
-    state: Floats
-    slope: Floats
-    doubt: Floats
-    rungs: Floats
+    stops: Floats
+    near: Floats
+    least: Floats
+    tolerances: Floats
+    nested: bool
+
+
+class Frontier:
+    """For each row and end: the last `u` read, the `state` there and its outward `slope`.
+
+    `doubt` is the error, as a share of the integral, of going on in a straight line.
+    """
+
+    def __init__(self, read: Read, route: Route) -> None:
+        n, self.read, self.route = len(route.stops), read, route
+        self.stops, self.retries = route.stops.copy(), np.zeros((n, 2), int)
+        self.u = np.clip(0, self.stops[:, :1], self.stops[:, 1:]).repeat(2, axis=1)
+        self.state = read(np.arange(n), self.u[:, :1], 1.0).repeat(2, axis=1)
+        self.slope, self.bend = np.full_like(self.state, np.nan), np.full((n, 2), np.inf)
+        self.doubt, self.mass = np.ones((2, n, 2))
+        self.peak, self.going = self.state[:, 0, -1].copy(), self.u != self.stops
+        self.rungs = [np.array([self.u[:, :1], self.state[:, :1, -1]])]
+        while self.going.any():
+            self._advance(*np.nonzero(self.going))
 
     def shares(self, rows: Ints, u: Floats) -> Floats:
         """The highest weight at the rungs around each u, as a share of its row's peak."""
-        places, logs = self.rungs[:, rows, None]
+        places, logs = np.concatenate(self.rungs, axis=2)[:, rows, None]
         nearest = np.argsort(abs(places - u[..., None]), axis=2)[..., :2]
         around = np.take_along_axis(logs, nearest, axis=2).max(axis=2)
-        return np.nan_to_num(np.exp(around - np.fmax.reduce(logs, axis=2)), nan=1)
+        return np.nan_to_num(np.exp(around - self.peak[rows, None]), nan=1)
 
+    def _advance(self, rows: Ints, ends: Ints) -> None:
+        """Read one more rung at each of these ends."""
+        at, step = (rows, ends), self._step(rows, ends)
+        u = self.u[at] + SIDES[ends] * step
+        state = self.read(rows, u[:, None], self.mass[at][:, None])[:, 0]
+        slope = (state - self.state[at]) / step[:, None]
+        bend = np.nan_to_num(abs(slope - self.slope[at])[:, 2:].max(axis=1), nan=np.inf)
+        failed = self._has_failed(rows, ends, u, state, bend)
 
-def find_frontier(
-    read: Read, stops: Floats, near: Floats, least: Floats, tolerances: Floats
-) -> Frontier:
-    """Walk towards `stops` (n, 2), at least as far as the weight may peak again, `near` (n,).
+        bad = rows[failed], ends[failed]
+        self.stops[bad], self.retries[bad] = u[failed], self.retries[bad] + 1
+        self.going[bad] = (self.doubt[bad] > CLOSE_ENOUGH) & (self.retries[bad] <= RETRIES)
+        self._accept(*(x[~failed] for x in (rows, ends, u, state, slope, bend)))
 
-    No straight line is trusted within `least` (n, 2) of the pivot.
-    """
-    n, stops = len(stops), stops.copy()
-    u = np.clip(0, stops[:, :1], stops[:, 1:]).repeat(2, axis=1)
-    state = read(np.arange(n), u[:, :1], 1.0).repeat(2, axis=1)
-    slopes, doubts, masses = np.full_like(state, np.nan), np.ones((n, 2)), np.ones((n, 2))
-    rungs = [np.array([u[:, :1], state[:, :1, -1]])]
-    peak, bends = state[:, 0, -1].copy(), np.full((n, 2), np.inf)
-    retries, going = np.zeros((n, 2), int), u != stops
-    while going.any():
-        rows, ends = at = np.nonzero(going)
-        side, alive = SIDES[ends], np.isfinite(state[at]).all(axis=1)
-        tolerance = tolerances[rows]
-        step = np.where(bends[at] < CALM, STEP, STEP / 2)
-        falling = np.maximum(FALL / np.maximum(-slopes[at][:, -1], 0), STEP / 64)
-        step = np.where(masses[at] > tolerance, np.fmin(step, falling), step)
-        step = np.minimum(step, abs(stops[at] - u[at]) / np.where(retries[at], 2, 1))
-        there = u[at] + side * step
-        new = read(rows, there[:, None], masses[at][:, None])[:, 0]
-        slope = (new - state[at]) / step[:, None]
-        bend = np.nan_to_num(abs(slope - slopes[at])[:, 2:].max(axis=1), nan=np.inf)
+    def _step(self, rows: Ints, ends: Ints) -> Floats:
+        at = rows, ends
+        step = np.where(self.bend[at] < CALM, STEP, STEP / 2)
+        falling = np.maximum(FALL / np.maximum(-self.slope[at][:, -1], 0), STEP / 64)
+        step = np.where(self.mass[at] > self.route.tolerances[rows], np.fmin(step, falling), step)
+        # A stop that is a failure is approached by halves.
+        return np.minimum(step, abs(self.stops[at] - self.u[at]) / np.where(self.retries[at], 2, 1))
 
-        empty = new[:, -1] == -np.inf
-        failed = alive & ~empty & ~np.isfinite(new).all(axis=1)
-        if (
-            suspect := ~failed
-            & ~empty
-            & (bend > np.maximum(bends[at], tolerance))
-            & (masses[at] == 1)
-        ).any():
-            failed[suspect] = _is_noise(
-                read, rows[suspect], there[suspect], new[suspect], bend[suspect]
-            )
-            failed |= (
-                suspect
-                & (bend > JUMP * np.maximum(bends[at], tolerance))
-                & (bends[at] < CLOSE_ENOUGH)
-            )
-        np.fmax.at(peak, rows[~failed], new[~failed, -1])
+    def _has_failed(self, rows: Ints, ends: Ints, u: Floats, state: Floats, bend: Floats) -> Bools:
+        """Whether the model, which had values, has none at the new rungs, or only noise."""
+        at, valued = (rows, ends), np.isfinite(state).all(axis=1)
+        failed = ~valued & (state[:, -1] != -np.inf) & np.isfinite(self.state[at]).all(axis=1)
+        expected = np.maximum(self.bend[at], self.route.tolerances[rows])
+        suspect = valued & (bend > expected) & ((self.mass[at] == 1) | (not self.route.nested))
+        if suspect.any():
+            around = self.read(rows[suspect], u[suspect, None] + CLUSTER, 1.0)
+            noise = abs(around.sum(axis=1) - 2 * state[suspect])[:, 2:].max(axis=1)
+            failed[suspect] = ~(noise < np.minimum(bend / CLEAR, NOISIEST * (1 + bend))[suspect])
+        return np.asarray(failed | suspect & (bend > JUMP * expected) & (expected < CLOSE_ENOUGH))
+
+    def _accept(
+        self, rows: Ints, ends: Ints, u: Floats, state: Floats, slope: Floats, bend: Floats
+    ) -> None:
+        at, route, logs = (rows, ends), self.route, state[:, -1]
+        np.fmax.at(self.peak, rows, logs)
+        mass = np.fmin(np.exp(logs - self.peak[rows]) / np.maximum(-slope[:, -1], 0), 1)
+        mass[(logs == -np.inf) & (self.peak[rows] > -np.inf)] = 0
         # The bends to come shrink as the last did, and matter as far as there is mass to move.
-        mass = np.exp(new[:, -1] - peak[rows]) / np.maximum(-slope[:, -1], 0)
-        mass[empty & (peak[rows] > -np.inf)] = 0
-        doubt = np.fmin(mass, 1) * np.fmin(bend * np.clip(bend / bends[at], 0.1, 1), 1)
-        done = (doubt < tolerance) & (
-            side * there >= np.where(mass < tolerance, near[rows], least[at])
-        )
-        done |= (there == stops[at]) | (side * there > least[at] + PATIENCE * alive)
-
-        good, bad = (rows[~failed], ends[~failed]), (rows[failed], ends[failed])
-        for field, values in zip(
-            (u, state, slopes, doubts, bends, masses),
-            (there, new, slope, doubt, bend, np.fmin(mass, 1)),
-            strict=True,
-        ):
-            field[good] = values[~failed]
-        stops[bad], retries[bad] = there[failed], retries[bad] + 1
-        going[good], going[bad] = ~done[~failed], doubts[bad] > CLOSE_ENOUGH
-        going &= retries <= RETRIES
-        rungs.append(np.full((2, n, 2), np.nan))
-        rungs[-1][:, *good] = u[good], state[good][:, -1]
-    return Frontier(u, state, slopes, doubts, np.concatenate(rungs, axis=2))
-
-
-def _is_noise(read: Read, rows: Ints, u: Floats, state: Floats, bend: Floats) -> Bools:
-    noise = abs(read(rows, u[:, None] + CLUSTER, 1.0).sum(axis=1) - 2 * state)[:, 2:].max(axis=1)
-    return ~(noise < np.minimum(bend / CLEAR, NOISIEST * (1 + bend)))
+        doubt = mass * np.fmin(bend * np.clip(bend / self.bend[at], 0.1, 1), 1)
+        tolerance, distance = route.tolerances[rows], SIDES[ends] * u
+        needed = np.where(mass < tolerance, route.near[rows], route.least[at])
+        furthest = route.least[at] + PATIENCE * np.isfinite(logs)
+        done = (doubt < tolerance) & (distance >= needed) | (distance > furthest)
+        self.going[at] = ~done & (u != self.stops[at])
+        self.u[at], self.state[at], self.slope[at] = u, state, slope
+        self.bend[at], self.mass[at], self.doubt[at] = bend, mass, doubt
+        self.rungs.append(np.full((2, *self.u.shape), np.nan))
+        self.rungs[-1][:, rows, ends] = u, logs

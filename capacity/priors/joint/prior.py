@@ -19,7 +19,7 @@ from capacity.priors.joint.pushforward import Pushforward
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
-from channels.arrays import Floats, count
+from channels.arrays import Floats, count, read_seed
 from channels.model import Model
 from channels.space import Space
 from channels.user import Reparameterized
@@ -106,7 +106,7 @@ class JointPrior(Prior):
     def sample(self, n: int, seed: Any = 0) -> Floats:
         self._require_proper("sample")
         with np.errstate(all="ignore"):
-            return self.parts.sample(count("n", n), seed)
+            return self.parts.sample(count("n", n), read_seed(seed))
 
     def in_original_coordinates(self) -> "JointPrior":
         """For a reparameterized model, the same prior as a density of the old parameters."""

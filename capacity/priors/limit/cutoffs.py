@@ -1,63 +1,61 @@
-"""Data sets at large k for an outcome that is a vector, where only the support's edges move.
+"""The posterior's shape where the density drops to zero at its moving edges, and has no other jump.
 
-The likelihood is then an exponential, cut off on each side of θ by the first observation that
-becomes impossible. The two rates at which that happens are counted from the model's draws.
+For large k the likelihood is then exp(ct), cut off on each side of θ by the first observation that
+becomes impossible. Those cutoffs come at rates λ₊ and λ₋ whose sum is 2H²/h and whose difference is
+c, the mean score. Averaging the log posterior over the two waits gives log|c| + ψ(max λ / |c|).
 """
 
 import numpy as np
 import scipy
 
-from capacity.priors.limit.datasets import IMPOSSIBLE, SETS, Datasets, sampled
-from capacity.priors.limit.function import posterior_width
+from capacity.priors.limit.edges import independent_parts
+from capacity.priors.limit.rate import Rate
 from channels.arrays import Floats
-from channels.calculus import squared_hellinger
 from channels.model import Model
 
 DRAWS = 2**17
-# The rates are counted over the posterior's width at this k: longer would bend them.
-REPEATS = 50
-# With fewer impossible draws than this, their ratio is too rough to use.
+# Draws are compared over the posterior's width at these k: for cutoffs, and for other jumps.
+LONG, SHORT = 50, 1000
+# With fewer impossible draws than this, their absence on one side shows nothing.
 FEWEST = 500
-# What counting them leaves in the log density.
-ERROR = 1e-2
-# Cutoffs account for the whole Hellinger distance if they give this share of it.
-WHOLE = 0.8
+# The share of the Hellinger distance that may come from elsewhere than the cutoffs.
+ELSEWHERE = 0.02
+# What the finite step leaves in the log density.
+ERROR = 2e-5
 
 
-def is_one_sided(model: Model, points: Floats, seed: int) -> bool:
+def log_shape(model: Model, theta: float, step: float, distance: float) -> float:
+    """E log of the posterior density at θ, in units of its width. H² is `distance` over `step`."""
+    around, rise = theta + np.array([[-step], [step]]) / 2, 0.0
+    for part in independent_parts(model):
+        nodes, log_weights = part.rule(np.array([[theta]]))
+        changes = np.diff(part.log_prob(nodes, around), axis=0)
+        rise += (np.exp(log_weights) * changes)[np.isfinite(changes)].sum()
+    imbalance = np.clip(abs(rise) / (2 * distance), 1e-8, 1)
+    return float(np.log(imbalance) + scipy.special.digamma((1 + imbalance) / (2 * imbalance)))
+
+
+def is_one_sided(rate: Rate, points: Floats, seed: int) -> bool:
     """Whether, at each of the points, draws become impossible in only one direction."""
-    counts = np.array([_losses(model, theta, seed)[0] for theta in points]) * DRAWS
+    ratios = (_log_ratios(rate, theta, LONG, seed)[0] for theta in points)
+    counts = np.array([(each == -np.inf).sum(axis=1) for each in ratios])
     return bool(counts.max() > FEWEST and not counts.min(axis=1).any())
 
 
-def datasets(
-    model: Model, theta: float, width: float, exponent: float, seed: int
-) -> Datasets | None:
-    """Data sets for which k·H² is one over `width`; None where there is no room to count."""
-    losses, distance = _losses(model, theta, seed)
-    if distance * DRAWS < FEWEST:
-        return None
-    if abs(exponent - 1) > 0.05 or losses.mean() < WHOLE * distance:
-        raise ValueError(
-            "The limit of f_k is computed for a vector outcome only where its density drops to "
-            "zero at the moving edges, or they all bound the parameter from one side. Write the "
-            "outcome as a design of independent observations, with fixed covariates."
-        )
-    rates = losses / losses.mean() / width
-    waits = -np.log1p(-scipy.stats.qmc.Sobol(2, rng=seed).random(SETS))
-
-    def log_ratios(t: Floats) -> Floats:
-        side = int(t[0] > theta)
-        possible = rates[side] * abs(t - theta) < waits[:, side, None]
-        return np.where(possible, (rates[1] - rates[0]) * (t - theta), IMPOSSIBLE)
-
-    return sampled(log_ratios, np.empty((SETS, 0)))
+def has_no_other_jump(rate: Rate, theta: float, seed: int) -> bool:
+    """Whether the draws that stay possible add next to nothing to the Hellinger distance."""
+    ratios, distance = _log_ratios(rate, theta, SHORT, seed)
+    rest = np.where(np.isfinite(ratios), np.expm1(ratios / 2) ** 2 / 2, 0).mean()
+    return bool(rest < ELSEWHERE * distance)
 
 
-def _losses(model: Model, theta: float, seed: int) -> tuple[Floats, float]:
-    """The share of draws that a step down and a step up make impossible, and H² over that step."""
-    space, point = model.space, np.array([[theta]])
-    room = min(theta - space.lower[0], space.upper[0] - theta)
-    moved = point + min(posterior_width(model, theta, REPEATS), room / 2) * np.array([[-1], [1]])
-    impossible = model.log_prob(model.draw(point, DRAWS, seed), moved) == -np.inf
-    return impossible.mean(axis=1), float(squared_hellinger(model, point, moved).mean())
+def _log_ratios(rate: Rate, theta: float, k: int, seed: int) -> tuple[Floats, float]:
+    """How a step down and a step up change the draws' log densities, and H² over that step."""
+    model, point = rate.model, np.array([[theta]])
+    step, distance = map(np.ndarray.item, rate.step(point[0]))
+    room = min(theta - rate.axis.lower, rate.axis.upper - theta)
+    width = min(step * (k * distance) ** (-1 / rate.exponent), room / 2)
+    logs = model.log_prob(
+        model.draw(point, DRAWS, seed), point + np.array([[-width], [width], [0]])
+    )
+    return logs[:2] - logs[2], distance * (width / step) ** rate.exponent

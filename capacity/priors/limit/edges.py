@@ -39,6 +39,11 @@ class Side(NamedTuple):
     mass: Floats
     swept: float
 
+    @property
+    def is_end(self) -> bool:
+        """Whether the density is zero on the other side."""
+        return len(self.kind) == 1
+
     def nodes(self, k: float) -> Floats:
         """An outcome in each cell; NaN for the cells that k observations do not reach."""
         cells = _cell_edges()
@@ -50,13 +55,13 @@ class Side(NamedTuple):
 def has_edges(model: Model, theta: float) -> bool:
     """Whether the outcome is made of independent numbers, so that their edges can be followed."""
     point = np.array([[theta]])
-    return all(not p.event_shape and p.breaks(point) is not None for p in _parts(model))
+    return all(not p.event_shape and p.breaks(point) is not None for p in independent_parts(model))
 
 
 def moving_sides(model: Model, theta: float, step: float) -> list[Side]:
     """One side of each kind, with the mass of all that are of its kind."""
     kinds: dict[tuple[int, ...], list[Side]] = {}
-    for number, part in enumerate(_parts(model)):
+    for number, part in enumerate(independent_parts(model)):
         for side in _sides(part, number, theta, step):
             kinds.setdefault(side.kind, []).append(side)
     merged = []
@@ -96,8 +101,11 @@ def arrivals(model: Model, theta: float, k: float, step: float, seed: int) -> Da
     return sampled(log_ratios, np.empty((SETS, 0)))
 
 
-def _parts(model: Model) -> list[Model]:
-    return [part for each in model.components() or () for part in _parts(each)] or [model]
+def independent_parts(model: Model) -> list[Model]:
+    """The observations of a design, or else the model itself."""
+    return [part for each in model.components() or () for part in independent_parts(each)] or [
+        model
+    ]
 
 
 def _sides(part: Model, number: int, theta: float, step: float) -> Iterator[Side]:

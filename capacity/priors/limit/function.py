@@ -16,7 +16,7 @@ from capacity.priors.limit.table import Table
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from capacity.priors.units import natural_axes
-from channels.arrays import Floats, repeats
+from channels.arrays import Floats, read_seed, repeats
 from channels.calculus import irregularity, squared_hellinger
 from channels.model import Model
 
@@ -30,7 +30,7 @@ MAX_NODES = 5000
 EXACT, SAMPLED = (1e-7, 1500), (1e-3, 90)
 
 
-def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0) -> Prior:
+def reference_function(model: Model, k: int, start: Any = None, *, seed: Any = 0) -> Prior:
     """f_k(θ) = exp E[log π*(θ | Tᵏ) | θ], where π*(· | Tᵏ) is the posterior under `start`.
 
     It is one Blahut-Arimoto step from `start`: flat by default, or else a prior of ours or a
@@ -40,7 +40,7 @@ def reference_function(model: Model, k: int, start: Any = None, *, seed: int = 0
     """
     require_continuous(model)
     require_one_parameter(model, "reference_function")
-    k, space = repeats(k), model.space
+    k, seed, space = repeats(k), read_seed(seed), model.space
     axis, regular = natural_axes(model)[0], not irregularity(model)
     log_start = _read_start(start, model, axis)
 

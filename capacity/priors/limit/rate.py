@@ -24,6 +24,8 @@ ROOM = 1e3
 ROUNDING, STRETCH = 3e-8, 30
 # With room for fewer of them than this, rounding decides the distance.
 FEWEST_GRAINS = 256
+# Towards an end, reading stops once a step spans fewer floats than this, and a tail takes over.
+TAIL_FLOATS = 2**19
 # The longest step, as a share of the model's scale, that still shows the limit.
 COARSEST = 0.003
 # Towards an end, a smaller distance is lost among the rounding errors of the densities.
@@ -140,7 +142,7 @@ class Rate:
         step, distance = self.step(theta, fineness)
         # Where floating point has no step short enough, the distance is not near its limit.
         distance[distance ** (1 / self.exponent) > COARSEST] = np.nan
-        unresolved = (distance < FAINTEST) | (step < 4 * FEWEST_GRAINS * np.spacing(abs(theta)))
+        unresolved = (distance < FAINTEST) | (step < TAIL_FLOATS * np.spacing(abs(theta)))
         distance[unresolved & (abs(self.axis.stretch(theta)) > 8)] = np.nan
         if not self.regular:
             # Richardson's step from k to k/2^α removes the h² that the smooth part adds.

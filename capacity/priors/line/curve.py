@@ -97,14 +97,14 @@ def trace(read: Reader, name: str, probes: int = PROBES, tolerance: float = TOLE
     # An unbounded range has no thousandth, and gets only a rough look between the nodes.
     checks = axis.even(probes if axis.is_bounded else -(-probes // 4))
     checks = checks[(checks > low) & (checks < high)]
-    body, errors = _refine(read, name, pieces.doubling(low, high), read(checks), tolerance)
+    body, errors = refine(read, name, pieces.doubling(low, high), read(checks), tolerance)
     left, right = (
         continuation(body, read, s, e, tolerance) for s, e in zip((-1, 1), extents, strict=True)
     )
     return LogCurve(axis, body, (left, right), errors)
 
 
-def _refine(
+def refine(
     read: Reader, name: str, edges: Floats, checks: tuple[Floats, Floats], tolerance: float
 ) -> tuple[Piecewise, Floats]:
     """Halve panels until each is resolved, or is as good as the density's noise allows."""

@@ -17,6 +17,8 @@ DEPTH = 745
 SPAN = 3.0
 TOLERANCE = 1e-14
 MAX_HALVINGS = 50
+# With more panels than this at once, what halving chases is rounding.
+MOST_PANELS = 50_000
 # A quantile starts from a table with this many entries for each panel.
 TABLE = np.linspace(-1, 1, 33)
 MAX_NEWTON_STEPS = 40
@@ -106,8 +108,10 @@ def _cover(curve: LogCurve) -> tuple[Floats, Floats]:
         rounding = abs(top) + abs(u).max(axis=1) * (1 + span / np.diff(panels)[:, 0])
         split = (span > SPAN) | (error > TOLERANCE * (1 + rounding))
         split &= (top > peak - DEPTH) & (halvings < MAX_HALVINGS)
+        split &= (span > SPAN) | (len(panels) < MOST_PANELS)
         kept.append((panels[~split], values[~split]))
-        panels = pieces.halves(panels[split])
+        if len(panels := pieces.halves(panels[split])) > 20 * MOST_PANELS:
+            raise ValueError("The density is too rough to integrate. Narrow the range.")
         if not len(panels):
             break
     panels, values = map(np.concatenate, zip(*kept, strict=True))

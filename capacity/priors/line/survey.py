@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capacity.priors.line.reader import Reader
+from capacity.priors.line.reader import Reader, attempt
 from channels.arrays import EPSILON, Bools, Floats
 
 # Distances in u at which the density is tried. They avoid round numbers, where kinks are put.
@@ -33,6 +33,8 @@ EXACT, GLITCH = 1e-13, 1e-5
 # A slow model is read in fewer rungs at once, its frontier is sought more roughly, and it is left
 # once its tail is straight and either noisy or past this u.
 SLOW_RUNGS, SLOW_HALVINGS, SLOW_REACH = 2, 3, 20
+# From there it is tried at these distances, for a bend that has moved it by FAR_BEND.
+STRIDES, FAR_BEND = np.array([6.0, 14, 26, 44, 72, 110]), 0.05
 # Past this u a density is in a tail. Inside it, what looks like noise may be a fine feature.
 TAIL = 8
 
@@ -119,7 +121,7 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
     own = abs(read.axis.limits(0)[int(side > 0)])
     rungs = np.append(RUNGS, np.arange(max(own - 8, 41), own + 32, 2))
     rungs = side * np.append(np.unique(rungs[rungs < reach - 0.5]), reach - 2 * RUNG_RADIUS)
-    found = np.empty((3, 0))
+    found, bend = np.empty((3, 0)), 0.0
     while (done := found.shape[1]) < len(rungs):
         batch = rungs[done : done + (SLOW_RUNGS if read.slow else RUNGS_AT_ONCE)]
         if (more := _attempt(read, batch, RUNG_RADIUS)) is None:
@@ -132,9 +134,32 @@ def _walk(read: Reader, side: int, reach: float) -> Floats:
             return _with_frontier(read, found[:, : stops[0] + 1])
         # The cost of some models grows without bound as θ does.
         spent = abs(batch[-1]) > (TAIL if _relative_noise(found)[-1] > CLEAN else own + SLOW_REACH)
-        if read.slow and spent and _is_straight(found):
+        if read.slow and spent and _is_straight(found) and abs(batch[-1]) > bend:
+            bend = _next_bend(read, found, reach)
+        if bend == np.inf:
             break
     return found
+
+
+def _next_bend(read: Reader, found: Floats, reach: float) -> float:
+    """The distance of the first long stride that leaves the line, or ∞ if the model fails first."""
+    (before, last), (low, high) = found[:2, -2:]
+    if _relative_noise(found)[-1] > CLEAN:
+        return np.inf
+
+    def misses(strides: Floats) -> Floats:
+        u = last + np.copysign(strides, last)
+        values = attempt(read.log_density, read.axis.theta(u)[:, None])
+        return values - high - (high - low) * (u - last) / (last - before)
+
+    for stride in STRIDES[abs(last) + STRIDES < reach]:
+        if np.isnan(miss := misses(np.array([stride])).item()):
+            break
+        if abs(miss) > FAR_BEND:
+            # A true bend sets in steadily, where the errors of a quadrature come and go.
+            way = np.sign(miss) * misses(np.arange(1.0, stride))
+            return abs(last) + stride if (np.diff(way) > -GLITCH / 100).all() else np.inf
+    return np.inf
 
 
 def _is_last(read: Reader, side: int, found: Floats) -> Bools:

@@ -160,6 +160,9 @@ def test_samples_follow_the_density_and_repeat(arcsine):
     draws = arcsine.sample(5000, seed=3)
     assert stats.kstest(draws, stats.beta(0.5, 0.5).cdf).pvalue > 0.01
     assert (draws == arcsine.sample(5000, seed=3)).all()
+    assert (arcsine.sample(3, jax.random.key(1)) == arcsine.sample(3, jax.random.key(1))).all()
+    with pytest.raises(TypeError, match="seed must be"):
+        arcsine.sample(3, seed=0.5)
 
 
 def test_is_immutable_and_pickles_after_jax_has_used_it(arcsine):

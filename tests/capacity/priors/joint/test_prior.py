@@ -116,6 +116,14 @@ def test_never_misjudges_whether_it_is_proper(log_density, d, proper):
     assert JointPrior.of(space, log_density, "Test").proper in proper
 
 
+def test_refuses_a_point_at_which_the_density_has_no_value():
+    space = Space.of({"a": POSITIVE, "b": (0, 1)})
+    prior = JointPrior.of(space, lambda x: np.where(x[:, 0] < 1e30, x[:, 1], np.nan), "Test")
+    with pytest.raises(ValueError, match="cannot be computed at a=1e"):
+        prior.logpdf([1e40, 0])
+    assert np.isnan(prior.logpdf([np.nan, 0]))
+
+
 def test_says_what_is_for_one_parameter_or_a_proper_prior():
     prior = jeffreys_prior(channels.Normal(LINE, POSITIVE))
     with pytest.raises(ValueError, match="for one parameter"):

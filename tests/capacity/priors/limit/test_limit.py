@@ -20,9 +20,32 @@ def test_uniform_between_theta_and_its_square():
     )
     t = np.array([2, 1.001, 1.1, 1.5, 3, 5, 10, 1e4])
     exact = (2 * t - 1) / (t * (t - 1)) * np.exp(special.digamma(2 * t / (2 * t - 1)))
-    np.testing.assert_allclose(ratios(prior, t), exact / exact[0], rtol=2e-3)
+    np.testing.assert_allclose(ratios(prior, t), exact / exact[0], rtol=prior.error)
     assert prior.proper is False
-    assert prior.error < 2e-3
+    assert prior.error < 1e-4
+
+
+def test_two_edges_that_move_with_a_random_covariate():
+    a, t = np.array([[0.5], [3]]), np.array([2, 1, 1.1, 3])
+    model = channels.with_covariate(
+        lambda a: from_distribution(lambda t: stats.uniform(a * t, a * t * t + 1), {"t": (1, 3)}),
+        a[:, 0],
+    )
+    below, above = (np.mean(speed / (a * t * t + 1), axis=0) for speed in (a, a + 2 * a * t))
+    exact = (above - below) * np.exp(special.digamma(above / (above - below)))
+    np.testing.assert_allclose(ratios(reference_prior(model), t), exact / exact[0], rtol=3e-5)
+
+
+def test_a_jump_that_is_no_end_is_sampled():
+    def log_prob(x, t):
+        return np.where(x < t, np.log(1.5), np.log(0.5)) - np.log(0.5 + t)
+
+    prior = reference_prior(
+        channels.from_log_prob(log_prob, {"t": (0.2, 0.8)}, channels.Interval(0, 1))
+    )
+    t = np.array([0.5, 0.2, 0.8])
+    # The two heights keep their ratio, so the posterior has one shape, and the prior is the jump.
+    np.testing.assert_allclose(ratios(prior, t), 1 / (0.5 + t), rtol=2e-3)
 
 
 def test_the_uniform_end_has_no_boundary_layer():
@@ -35,7 +58,7 @@ def test_a_design_over_many_decades():
         return stats.uniform(np.full(2, t), t * t - t)
 
     prior = reference_prior(from_distribution(law, {"t": (1.1, 1e30)}))
-    np.testing.assert_allclose(ratios(prior, [2, 1.5, 5]), [1, 2.104100, 0.227664], rtol=2e-3)
+    np.testing.assert_allclose(ratios(prior, [2, 1.5, 5]), [1, 2.104100, 0.227664], rtol=3e-5)
 
 
 def test_triangular():

@@ -13,7 +13,11 @@ from scipy import special, stats
 
 import channels
 from capacity import reference_prior
+from capacity.priors.coordinates import Frame
+from capacity.priors.integrals.nested import Nest
+from capacity.priors.ordered.density import ordered_density
 from channels import from_distribution, from_mean, reparameterize
+from channels.space import Space
 
 POINTS = np.array([[1, 1], [2, 0.5], [0.5, 3]])
 LINE, POSITIVE = (-inf, inf), (0, inf)
@@ -87,6 +91,7 @@ def test_neyman_scott_with_fifty_means():
     )
     points = np.column_stack([[1, 2, 0.5], np.random.default_rng(0).normal(0, 9, (3, 50))])
     np.testing.assert_allclose(ratios(prior, points), [1, 0.5, 2], rtol=1e-6)
+    assert len(repr(prior)) < 700
 
 
 def by_brute_force(information, ranges, point, nodes):
@@ -160,6 +165,37 @@ def test_refuses_the_beta_whose_boxes_have_no_limit():
     # The share of the mass at b → 0, where the information about a vanishes, is 1/(1 + √a).
     with pytest.raises(ValueError, match=r"no limit.*Bound their ranges"):
         reference_prior(beta(0), ["a", "b"])
+
+
+def failing_past(edge, weight):
+    """The ordered density of two terms, in a model that gives NaN where b is past an edge."""
+
+    def terms(points):
+        a, b = points.T
+        return np.where(b < edge, [a * np.tanh(b), weight(b)], np.nan).T
+
+    box = Frame.of(Space.of({"a": (0, 1), "b": POSITIVE})).box
+    with np.errstate(all="ignore"):
+        return ordered_density(Nest.of(box, terms, [0, 1], {}))
+
+
+def test_an_end_where_the_model_fails_is_not_taken_to_have_no_mass():
+    with pytest.raises(ValueError, match="cannot be finished"):
+        failing_past(3, lambda b: -b / 5)
+    # Where the weight has become a power law by then, its mass is known.
+    cut, whole = (failing_past(edge, lambda b: -1.25 * np.log1p(b))[1] for edge in (1e6, inf))
+    assert cut.log_total == pytest.approx(whole.log_total, abs=cut.error)
+    assert cut.error < 1e-4
+
+
+def test_an_interaction_in_a_small_corner():
+    def predictions(a, b):
+        return np.array([a, b, 3e3 * (np.maximum(a - 0.98, 0) * np.maximum(b - 0.98, 0)) ** 1.5])
+
+    prior = reference_prior(from_mean(predictions, {"a": (0, 1), "b": (0, 1)}, 1), ["a", "b"])
+    # The information about b is 1 + (∂prediction/∂b)².
+    expected = np.hypot(1, 4.5e3 * 0.019**2)
+    assert prior.pdf([0.999, 0.999]) / prior.pdf([0.999, 0.5]) == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_inverse_gaussian():
