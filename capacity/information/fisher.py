@@ -82,10 +82,10 @@ def _resolved(model: Model, points: Floats, *, inverse: bool) -> Floats:
     if lost.any():
         raise ValueError(
             f"The Fisher information of {model!r} has fewer than six digits at "
-            f"{model.space.describe(points[lost][0])}, where its values have levelled off to "
-            "within rounding. Near 0 or 1, write it with log probabilities: from_log_prob with "
-            "log_expit or logcdf, or NumPyro's logits. Otherwise rescale the parameter, or choose "
-            "a point at which the law still changes."
+            f"{model.space.describe(points[lost][0])}, where it rests on changes that rounding "
+            "hides, or on outcomes too far in a tail. Near 0 or 1, write the small probability "
+            "itself, or log probabilities: from_log_prob with log_expit or logcdf, or NumPyro's "
+            "logits. Otherwise rescale the parameter, or choose a less extreme point."
         )
     return matrices
 

@@ -27,6 +27,8 @@ AGREEMENT = 3e-9
 LEVEL = 1e-6
 # A stencil's estimate of its own error is a bound, about this many times the error.
 CAUTION = 20
+# A slope that no stencil fits is tried at this many times its apparent size.
+UNKNOWN = 1e9
 
 # From points (r, d), and the row of the problem to which each belongs, to values and their slopes.
 Automatic = Callable[[Floats, Ints], tuple[Floats, Floats]]
@@ -64,9 +66,10 @@ def differentiate(
     replaced = np.zeros(slopes.shape, dtype=bool)
     for column, axis in enumerate(axes if len(rows) else ()):
         search = Search(function, points[rows], rows, values[rows], weights[rows], space, axis)
-        found, bounds[..., column] = search.run(tolerance)
+        found, error = search.run(tolerance)
+        bounds[..., column] = np.where(error < np.inf, error, UNKNOWN * np.abs(found))
         claimed = slopes[rows, :, column]
-        refuted = np.abs(claimed - found) > 10 * bounds[..., column] + TOLERANCE * np.abs(found)
+        refuted = np.abs(claimed - found) > 10 * error + TOLERANCE * np.abs(found)
         replaced[rows, :, column] = refuted | ~np.isfinite(claimed) | ~np.isfinite(values[rows])
         slopes[rows, :, column] = np.where(replaced[rows, :, column], found, claimed)
 

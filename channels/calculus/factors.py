@@ -13,6 +13,7 @@ from channels.arrays import Bools, Floats, Ints
 from channels.calculus.differences import differentiate
 from channels.calculus.limits import CLEAN, USABLE, Approach, approach, distance_to_end, ladder
 from channels.calculus.probes import extent, once_per_model
+from channels.calculus.quadrature import log_sum
 from channels.calculus.stencils import columns_of
 from channels.model import Model, WeightedScores
 
@@ -95,6 +96,13 @@ def condense(terms: WeightedScores) -> WeightedScores:
     top[_saturated(*terms)] = -np.inf
     top[np.isnan(terms.log_weights).any(axis=1)] = np.nan
     return WeightedScores(factor * shares[:, None], (2 * top).repeat(d, axis=1))
+
+
+def share_of(terms: WeightedScores, chosen: Bools) -> Floats:
+    """The largest share of any parameter's information that lies in the chosen terms, (n,)."""
+    logs = np.fmax(2 * np.log(np.abs(terms.scores)) + terms.log_weights[..., None], -np.inf)
+    shares = np.exp(log_sum(np.where(chosen[..., None], logs, -np.inf)) - log_sum(logs))
+    return np.nan_to_num(shares).max(axis=1)
 
 
 def triangulate(terms: WeightedScores, *, diagonal_only: bool = False) -> tuple[Floats, Floats]:

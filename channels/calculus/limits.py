@@ -13,6 +13,7 @@ import numpy as np
 from channels.arrays import Bools, Floats
 from channels.calculus.noise import OFFSETS, roughness
 from channels.calculus.probes import extent, inward, probes
+from channels.calculus.trials import shaken
 from channels.space import Space
 
 RUNGS = 64
@@ -101,11 +102,14 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     innermost = np.where(np.isfinite(logs), np.arange(RUNGS), 1).max(axis=-1)
     point, component = np.indices(innermost.shape)
     final = logs[point, component, innermost]
-    slope = np.round((logs[point, component, innermost - 1] - final) / np.log(2), 1)
+    change = logs[point, component, innermost - 1] - final
+    slope = np.round(change / np.log(2), 1)
     # A fall to zero from a level value is an overflow, not the limit.
     vanishes &= ~(slope <= 0) | (innermost < 2)
     # Values that give out far from a finite point say nothing about it.
     final[(innermost < 2 * WINDOW) & np.isfinite(points).all(axis=1, keepdims=True)] = np.nan
+    # The last value stands for the limit, which is about as far from it as the one before.
+    final = shaken(final, lambda: (~fitted & (slope == 0)).any(), lambda: change * (slope == 0))
     level = np.zeros_like(fit.polynomial)
     level[..., 0] = np.where(vanishes, -np.inf, final)
     return Approach(

@@ -85,10 +85,10 @@ def _read(model: Model, inverse: bool, points: Floats) -> tuple[Floats, Floats, 
     """The matrices, their errors, and the least information about a parameter over its extent."""
     (plain, shaking), measure = _trials(model), inverse_fisher if inverse else fisher_matrix
     matrices = plain(measure, points)
-    coarse = plain.coarse or (inverse and _ill_conditioned(matrices))
-    again = shaking(measure, points) if coarse else matrices
     each = np.diagonal(matrices, axis1=1, axis2=2) ** (-1.0 if inverse else 1.0)
     strengths = (each * extent(model.space, points) ** 2).min(axis=1)
+    coarse = plain.coarse or (strengths < FAINT).any() or (inverse and _ill_conditioned(matrices))
+    again = shaking(measure, points) if coarse else matrices
     return matrices, np.where(again == matrices, 0, np.abs(again - matrices)), strengths
 
 

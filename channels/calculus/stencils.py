@@ -21,6 +21,8 @@ LEVELS = 14
 FOUND, ROUGHLY = 1e-4, 0.3
 # An error is no failure if it changes a value by less than this share over the plausible scale.
 HARMLESS = 1e-6
+# Values that miss a polynomial by this share change on a far shorter scale than the step.
+MISFIT = 1e-4
 # A range this narrow beside its own place leaves steps no room, so they may leave it.
 NARROW = 1e-3
 # Offsets are whole multiples of this part of a step, so that they are exact. They are uneven,
@@ -103,7 +105,7 @@ class Search:
         failed = (self.weights * self.error > size / 100) & ~self.harmless(1)
         level |= (self.weights == 0) & np.isfinite(self.values) & np.isnan(self.slope)
         slope = np.where(level, 0, np.where(failed, np.nan, self.slope))
-        return slope, np.where(level & (self.slope != 0), np.inf, self.error)
+        return slope, np.where(level & (self.slope != 0) | self.misfit(), np.inf, self.error)
 
     def shorten(self) -> None:
         first = FIRST_STEP * self.scale
@@ -124,7 +126,8 @@ class Search:
             stuck = live & self.found() & (self.error > before / 2) & (level > 0) & ~self.disputed
             worst = np.where(stuck, self.weights * self.error, 0).max(axis=1, keepdims=True)
             self.noise = np.where(self.most(stuck), worst, self.noise)
-            constant = (self.slope == 0) & self.harmless() | self.flat & (level > 2)
+            promising = self.misfit() | (self.error < before / 2)
+            constant = (self.slope == 0) & self.harmless() | self.flat & ~promising & (level > 2)
             live &= self.unfinished() & ~stuck & ~constant
 
     def lengthen(self) -> None:
@@ -155,12 +158,16 @@ class Search:
     def found(self) -> Bools:
         return self.error < FOUND * np.abs(self.slope)
 
+    def misfit(self) -> Bools:
+        """Where no stencil fits at all, which leaves a slope unknown and perhaps enormous."""
+        miss = np.nan_to_num(self.error * self.step, posinf=0)
+        return ~self.found() & (miss > MISFIT * (1 + np.abs(self.values)))
+
     def unfinished(self) -> Bools:
         size = np.where(self.found(), self.weights * np.abs(self.slope), 0).max(axis=1)
         untried = (self.values < np.inf) & (self.error == np.inf) & ~self.flat
-        wanting = ~(
-            self.weights * self.error <= np.maximum(self.tolerance * size[:, None], self.noise)
-        )
+        allowed = np.maximum(self.tolerance * size[:, None], self.noise)
+        wanting = ~(self.weights * self.error <= allowed) | self.misfit()
         return wanting & np.isfinite(self.values) & (self.weights > 0) | untried
 
     def attempt(self, wanted: Bools, step: Floats, side: int, *, longer: bool = False) -> None:

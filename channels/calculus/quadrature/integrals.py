@@ -12,7 +12,7 @@ from channels.calculus.quadrature.kinks import find_kinks
 from channels.calculus.quadrature.lattice import Lattice
 from channels.calculus.quadrature.line import Line, segments
 from channels.calculus.quadrature.panels import ABSOLUTE, Integrand, clean, pack, refine
-from channels.calculus.trials import note_coarse
+from channels.calculus.trials import shaken
 from channels.model import Rule, WeightedScores
 
 # The two-point Gauss-Laguerre rule, exact for a power of a distance times a cubic in its log.
@@ -23,6 +23,8 @@ CLOSER = 1 / 16
 LOG_CARE = np.log(1e-3)
 # Scores carried this many times further than they were measured magnify their errors.
 FAR = 30.0
+# A tail, which holds only a part of the information, may be doubted by this share.
+DRIFTS = 1e-5
 # Kinks close together hide each other, so the search is repeated.
 KINK_PASSES = 3
 # With this many suspicious panels an integrand is rounding, in which there are no kinks to find.
@@ -39,13 +41,14 @@ class Tails(NamedTuple):
     log_ratio: Floats  # of the two nodes' distances from the end
     power: Floats  # of the distance, in the mass
     log_mass: Floats
+    drift: Floats  # of the power, from as far outside the margin
 
 
 class Quadrature:
     """Panels that resolve one integrand for each of n points.
 
-    `breaks` (n, b) is sorted and holds the ends of the support. Call it with NumPy's floating-point
-    warnings off.
+    `breaks` (n, b) is sorted and holds the ends of the support. Tails are followed `further` nats
+    than their mass calls for. Call it with NumPy's floating-point warnings off.
     """
 
     def __init__(
@@ -56,7 +59,8 @@ class Quadrature:
         discrete: bool = False,
         moving: Bools | bool = False,
         thorough: Bools | bool = False,
-        least_depth: int = 0,
+        least_depth: Ints | int = 0,
+        further: Floats | float = 0.0,
         absolute: float = ABSOLUTE,
     ) -> None:
         self.integrand, self.breaks, self.count = integrand, breaks, len(breaks)
@@ -72,9 +76,10 @@ class Quadrature:
             self.pieces = Lattice(breaks)
         else:
             self.pieces = Line(integrand, breaks, np.broadcast_to(moving, breaks.shape), thorough)
-        self.panels = refine(
-            integrand, self.pieces, thorough, 0 if discrete else least_depth, absolute
-        )
+        further = np.broadcast_to(further, self.count)
+        self.pieces.negligible -= further[self.pieces.owner]
+        depths = np.broadcast_to(0 if discrete else least_depth, self.count)
+        self.panels = refine(integrand, self.pieces, thorough, depths, np.log(absolute) - further)
         self.owner = self.pieces.owner[self.panels.piece]
         self.log_masses = self.panels.log_values + np.log(self.panels.weights)
         top = self.log_masses.max(axis=1)
@@ -103,17 +108,19 @@ class Quadrature:
         line, panels = self.pieces, self.panels
         reached = self.kept & (panels.high >= line.limit[panels.piece])
         if isinstance(line, Lattice) or not (reached & np.isfinite(line.end[panels.piece])).any():
-            return Tails(panels.piece[:0], np.empty((0, 2)), *np.empty((3, 0)))
+            return Tails(panels.piece[:0], np.empty((0, 2)), *np.empty((4, 0)))
         piece = panels.piece[reached & np.isfinite(line.end[panels.piece])]
         end, margin = line.end[piece, None], line.margin[piece, None]
-        nodes = end - line.direction[piece, None] * margin * np.array([1, CLOSER])
+        nodes = end - line.direction[piece, None] * margin * np.array([1, CLOSER, 1 / CLOSER])
         log_distances = np.log(np.abs(nodes - end))
         logs = clean(self.integrand(nodes, line.owner[piece])) + log_distances
         log_ratio = log_distances[:, 0] - log_distances[:, 1]
         power = (logs[:, 0] - logs[:, 1]) / log_ratio
         log_mass = logs[:, 0] - np.log(np.maximum(power, 0))
         real = np.isfinite(power)
-        return Tails(piece[real], nodes[real], log_ratio[real], power[real], log_mass[real])
+        drift = np.abs(power - (logs[:, 2] - logs[:, 0]) / (log_distances @ [-1, 0, 1]))
+        fields = piece, nodes[:, :2], log_ratio, power, log_mass, drift
+        return Tails(*(field[real] for field in fields))
 
     @cached_property
     def body(self) -> Rule:
@@ -202,8 +209,11 @@ class Quadrature:
         log_weights = (
             log_mass + LAGUERRE_LOG_WEIGHTS + np.where(moves & (log_mass > -np.inf), gain, 0)
         )
-        if (onward > FAR).any():
-            note_coarse()
+        # A density that is no power of the distance, as the lognormal's, is continued wrongly.
+        doubt = np.where(moves, packed(tails.drift[:, None], 0) * np.exp(gain) / power / 10, 0)
+        log_weights = shaken(
+            log_weights, lambda: (onward > FAR).any() or (doubt > DRIFTS).any(), lambda: doubt
+        )
         extrapolated = outer + onward[..., None] * (inner - outer)
         return WeightedScores(
             np.hstack([scores[:, :m], extrapolated.reshape(self.count, -1, scores.shape[2])]),

@@ -85,7 +85,7 @@ def clean(log_values: Floats) -> Floats:
 
 
 def refine(
-    integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: int, absolute: float
+    integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: Ints, log_absolute: Floats
 ) -> Panels:
     """Panels for all pieces. Integrals marked `thorough` are searched for further modes."""
     piece = np.arange(len(pieces.owner))
@@ -107,7 +107,7 @@ def refine(
         spent += np.bincount(owner, minlength=len(spent))
 
         allowed = RELATIVE * mass + (masses * rounding).sum(axis=1)
-        rough = (error > allowed) & (log_error > peak[owner] + np.log(absolute))
+        rough = (error > allowed) & (log_error > peak[owner] + log_absolute[owner])
         # A kink spoils one part of a split panel. Rounding spoils all, and splitting is no help.
         everywhere = np.bincount(parent, ~rough)[parent] == 0
         stalls = np.where(everywhere & (error > inherited / 8 * mass), stalls + 1, 0)
@@ -116,7 +116,7 @@ def refine(
             rough |= searching & hides_peak(nodes, log_densities)
         matters = log_mass > peak[owner] + pieces.negligible[piece]
         parts = pieces.parts(width)
-        split = (rough & ~noisy | matters & (depth < least_depth)) & (parts > 1)
+        split = (rough & ~noisy | matters & (depth < least_depth[owner])) & (parts > 1)
         split &= (depth < pieces.max_depth * (1 + thorough[owner])) & (spent[owner] < MAX_PANELS)
         suspicious = (depth > SUSPICIOUS_DEPTH) & ~noisy & (np.bincount(parent, split)[parent] == 0)
         panels = Panels(

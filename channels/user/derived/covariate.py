@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.factors import condense
+from channels.calculus.factors import condense, share_of
 from channels.calculus.hellinger import squared_hellinger
-from channels.calculus.probes import extent, once_per_model, probes
+from channels.calculus.probes import extent, once_per_model, probes, slant
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
+from channels.calculus.quadrature.panels import clean
 from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores
 from channels.user.derived.stacking import Stacked
-from channels.user.derived.weighting import ANYWHERE, Weighting, grouped_draws, normalized
+from channels.user.derived.weighting import ANYWHERE, LOG_LAST, Weighting, grouped_draws, normalized
 from channels.user.kinds.design import seeds
 from channels.user.kinds.model import MAX_NODES, UserModel
 from channels.user.kinds.recipes import constructor
@@ -29,10 +30,20 @@ ROUNDING = 1e-10
 CONVERGED = 1e-8
 # The covariate is followed until its density is this far below that at the outer quantiles.
 LOG_REACH = -200.0
+# Values within this many nats of that may hold this share of the information.
+EDGE, TRUNCATED = 10.0, 1e-8
+# Panels that follow one parameter's information resolve another's that is this many nats less.
+UNEVEN = 12.0
 # An integral this many nats below what its integrand suggests has missed the peak.
 LOST = 5.0
 # Pairs of a point and a value of the covariate that are computed at once.
 PAIRS = 2**15
+
+
+def log_diagonal(terms: WeightedScores) -> Floats:
+    """From terms (n, j, terms, ...) to the log information about each parameter, (n, j, a)."""
+    logs = 2 * np.log(np.abs(terms.scores)) + terms.log_weights[..., None]
+    return log_sum(np.moveaxis(logs, 2, 1))
 
 
 class WithCovariate(UserModel):
@@ -44,6 +55,7 @@ class WithCovariate(UserModel):
         self.typical = values[
             np.searchsorted(np.cumsum(np.exp(normalized(log_weights))), QUANTILES)
         ]
+        self.log_reach = law.log_prob(self.typical).min() + LOG_REACH
         stacked = Stacked(make, self.typical if law.continuous else values, vector=law.vector)
         self.example, self.space, self.q = stacked.example, stacked.example.space, values.shape[1]
         if self.example.finite_inputs is not None:
@@ -57,7 +69,8 @@ class WithCovariate(UserModel):
         # A few values are built singly, which leaves nothing to confirm.
         few = len(values) <= len(QUANTILES)
         self.conditional: Model = (None if few else stacked.lifted(self.typical)) or stacked
-        self.adaptive = law.continuous and self.conditional is not stacked
+        endless = law.model is not None and law.model.finite_outcomes() is None
+        self.adaptive = endless and self.conditional is not stacked
         if not self.adaptive and self.level is None:
             raise ValueError(
                 "The average over the covariate does not settle: the information changes too "
@@ -70,9 +83,8 @@ class WithCovariate(UserModel):
 
         def information(level: int) -> Floats:
             values, log_weights = self.law.nodes(level)
-            return log_sum(
-                self.log_information(points, values[None], range(points.shape[1])) + log_weights
-            )
+            terms = self.terms(points, values[None], range(points.shape[1]))
+            return log_sum(log_diagonal(terms) + log_weights[:, None])
 
         with np.errstate(all="ignore"):
             return self.law.enough_nodes(
@@ -182,66 +194,64 @@ class WithCovariate(UserModel):
             for top in range(0, len(pairs), PAIRS // 8)
         ]
         scores, log_weights = joined([Rule(*each) for each in found])
-        if self.law.continuous:
+        if self.law.continuous or self.adaptive:
             # Isolated values have no weight, and a probability rounded to 1 no information.
             undefined = ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)
             scores[undefined], log_weights[undefined] = 0, -np.inf
         shape = (len(theta), values.shape[1], -1)
         return WeightedScores(scores.reshape(*shape, len(axes)), log_weights.reshape(shape))
 
-    def log_information(self, theta: Floats, values: Floats, axes: Sequence[int]) -> Floats:
-        """The log trace of the information at each point and value, (n, j)."""
-        return self.log_trace(theta, axes, *self.terms(theta, values, axes))
+    def adapted(
+        self, theta: Floats, axes: Sequence[int], log_scales: Floats
+    ) -> tuple[Floats, WeightedScores]:
+        """Values (n, j, 1) that follow where each point's information lies, and their terms.
 
-    def log_trace(
-        self, theta: Floats, axes: Sequence[int], scores: Floats, log_weights: Floats
-    ) -> Floats:
-        scaled = scores * extent(self.space, theta)[:, None, None, list(axes)]
-        return log_sum(
-            (2 * np.log(np.hypot.reduce(np.abs(scaled), axis=3)) + log_weights).swapaxes(1, 2)
-        )
+        They follow its trace, in which each parameter counts by the given factor, (n, a).
+        """
 
-    def adapted(self, theta: Floats, axes: Sequence[int]) -> tuple[Floats, Floats]:
-        """Values (n, j, 1) for each point, that follow where the information about it lies."""
+        def log_trace(terms: WeightedScores, rows: Ints | slice) -> Floats:
+            return log_sum((log_diagonal(terms) + log_scales[rows, None]).swapaxes(1, 2))
 
         def integrand(x: Floats, rows: Ints) -> Floats:
             log_law = self.law.log_prob(x[..., None])
             # Far in the law's tails the model need not even make sense.
-            near = log_law > lowest
-            values = np.where(near, x, self.typical[2])[..., None]
-            return np.where(
-                near, log_law + self.log_information(theta[rows], values, axes), -np.inf
-            )
+            near = log_law > self.log_reach
+            terms = self.terms(theta[rows], np.where(near, x, self.typical[2])[..., None], axes)
+            return np.where(near, log_law + log_trace(terms, rows), -np.inf)
 
-        lowest = self.law.log_prob(self.typical).min() + LOG_REACH
-        breaks = self.law.breaks().repeat(len(theta), axis=0)
-        found = Quadrature(integrand, breaks, absolute=ROUNDING)
+        breaks, discrete = self.law.breaks().repeat(len(theta), axis=0), not self.law.continuous
+        found = Quadrature(integrand, breaks, discrete=discrete, absolute=ROUNDING)
         typical = np.tile(self.typical.T, (len(theta), 1))
         expected = integrand(typical, np.arange(len(theta))).max(axis=1) + np.log(np.ptp(typical))
-        if (lost := ~(found.log_total > expected - LOST)).any():
+        if not discrete and (lost := ~(found.log_total > expected - LOST)).any():
             hints = np.where(lost[:, None], np.hstack([typical[:, 2:3], theta[:, :HINTS]]), np.nan)
-            found = Quadrature(
-                integrand, with_breaks(breaks, hints), thorough=lost, absolute=ROUNDING
-            )
-        nodes, log_weights = found.rule
-        nodes = np.where(log_weights > -np.inf, nodes, self.typical[2])
-        return nodes[..., None], log_weights
+            breaks = with_breaks(breaks, hints)
+            found = Quadrature(integrand, breaks, thorough=lost, absolute=ROUNDING)
+        nodes, outer = found.rule
+        values = np.where(outer > -np.inf, nodes, self.typical[2])[..., None]
+        terms = self.terms(theta, values, axes)
+        # The panels' weights hold the trace as a factor.
+        outer = clean(outer - log_trace(terms, slice(None)))
+        return values, WeightedScores(terms.scores, terms.log_weights + outer[..., None])
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        values, outer = (
-            self.adapted(theta, axes) if self.adaptive else (each[None] for each in self.nodes)
-        )
-        scores, log_weights = self.terms(theta, values, axes)
         if self.adaptive:
-            # The panels' weights hold the trace as a factor.
-            outer = np.nan_to_num(
-                outer - self.log_trace(theta, axes, scores, log_weights),
-                nan=-np.inf,
-                posinf=-np.inf,
-                neginf=-np.inf,
-            )
-        log_weights = (log_weights + outer[..., None]).reshape(len(theta), -1)
-        return WeightedScores(scores.reshape(len(theta), -1, len(axes)), log_weights)
+            log_scales = 2 * np.log(extent(self.space, theta)[:, list(axes)] * slant(len(axes)))
+            values, terms = self.adapted(theta, axes, log_scales)
+            totals = log_sum(log_diagonal(terms))
+            if (np.ptp(np.nan_to_num(totals + log_scales, neginf=np.nan), 1) > UNEVEN).any():
+                values, terms = self.adapted(theta, axes, -np.nan_to_num(totals, neginf=0))
+            last = self.law.log_prob(values) < self.log_reach + EDGE
+        else:
+            values, outer = self.nodes
+            scores, log_weights = self.terms(theta, values[None], axes)
+            terms, last = WeightedScores(scores, log_weights + outer[:, None]), outer < LOG_LAST
+        n, (scores, log_weights) = len(theta), terms
+        last = np.broadcast_to(last[..., None], log_weights.shape).reshape(n, -1)
+        terms = WeightedScores(scores.reshape(n, -1, len(axes)), log_weights.reshape(n, -1))
+        # The information outgrows the law's tail, and may well be infinite.
+        terms.log_weights[share_of(terms, last) > TRUNCATED] = np.nan
+        return terms
 
     def edges(self, theta: Floats) -> Floats | None:
         found = self.conditional.edges(self.pairs(theta, self.typical[None]))

@@ -10,11 +10,18 @@ from channels.arrays import Bools, Floats, frozen
 from channels.calculus.factors import condense
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
+from channels.calculus.trials import shaken
 from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores, require_model
 from channels.space import Space
 from channels.user.derived.conjugate import normal_marginal
-from channels.user.derived.weighting import MAX_NODES, Weighting, grouped_draws, normalized
+from channels.user.derived.weighting import (
+    LOG_LAST,
+    MAX_NODES,
+    Weighting,
+    grouped_draws,
+    normalized,
+)
 from channels.user.kinds.model import UserModel
 from channels.user.kinds.recipes import constructor
 from channels.user.kinds.univariate import Univariate, joined
@@ -72,24 +79,24 @@ class Marginal(Univariate):
         width = max(1, min(m, ENTRIES // j))
         height = max(1, ENTRIES // (j * width))
         result = np.empty((n, m) if axes is None else (n, m, len(axes)))
+        # A rare outcome may come from the prior's last nodes, and so from beyond them too.
+        last = (self.log_weights < LOG_LAST)[None, :, None] * 1.0
+        log_weights = shaken(self.log_weights[None, :, None], lambda: False, lambda: last)
         for top in range(0, n, height):
             rows = slice(top, top + height)
             points = self.completed(theta[rows], self.values)
             for left in range(0, m, width):
                 own = x[rows if len(x) > 1 else slice(None), left : left + width]
                 own = own.repeat(j, axis=0) if len(own) > 1 else own
-                joint = (
-                    self.base.log_prob(own, points).reshape(-1, j, own.shape[1])
-                    + self.log_weights[:, None]
-                )
+                joint = self.base.log_prob(own, points).reshape(-1, j, own.shape[1]) + log_weights
                 found = log_sum(joint)
                 if axes is not None:
                     shares = np.exp(joint - found[:, None])[..., None]
                     wanted = [self.others[axis] for axis in axes]
                     scores = self.base.score_in(own, points, wanted, joint.reshape(len(points), -1))
-                    found = np.where(shares > 0, shares * scores.reshape(*joint.shape, -1), 0).sum(
-                        axis=1
-                    )
+                    # An impossible outcome has shares of NaN, and so a score that asks for a limit.
+                    scores = np.where(shares == 0, 0, shares * scores.reshape(*joint.shape, -1))
+                    found = scores.sum(axis=1)
                 result[rows, left : left + width] = found
         return result
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, Ints, frozen
+from channels.arrays import Floats, Ints, frozen, merged
 from channels.calculus.quadrature import Quadrature, log_sum
 from channels.model import Model
 from channels.space import Space
@@ -20,6 +20,8 @@ IGNORED = {"ignored": (0, 1)}
 MAX_NODES = 8192
 # Nodes with less of the mass than this are left out.
 LOG_NEGLIGIBLE = np.log(1e-20)
+# If nodes with less than this still matter, so do those left out.
+LOG_LAST = np.log(1e-18)
 
 
 class Weighting:
@@ -70,7 +72,8 @@ class Weighting:
 
     def breaks(self) -> Floats:
         assert self.model is not None
-        return np.clip(self.model.breaks(ANYWHERE), *self.ends)  # type: ignore[arg-type]
+        found = self.model.breaks(ANYWHERE)
+        return np.clip(self.model.support(ANYWHERE) if found is None else found, *self.ends)
 
     @np.errstate(all="ignore")
     def nodes(self, level: int = 0) -> tuple[Floats, Floats]:
@@ -86,11 +89,8 @@ class Weighting:
                 rule = Quadrature(integrand, self.breaks(), least_depth=level).rule
             else:
                 rule = self.model.rule(ANYWHERE)
-            distinct, index = np.unique(rule.nodes[0], return_inverse=True)
-            values, log_weights = (
-                distinct[:, None],
-                np.log(np.bincount(index, np.exp(rule.log_weights[0]))),
-            )
+            distinct, weights = merged(rule.nodes[0], np.exp(rule.log_weights[0]))
+            values, log_weights = distinct[:, None], np.log(weights)
         kept = (
             (log_weights > LOG_NEGLIGIBLE)
             & (self.ends[0] <= values[:, 0])

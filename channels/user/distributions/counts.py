@@ -43,6 +43,11 @@ def unbounded(legal: Bools) -> Floats:
     return np.where(legal, np.inf, np.nan)
 
 
+def per(count: Floats, chance: Floats) -> Floats:
+    """A term of a score. Events that did not occur add none, even if they cannot."""
+    return np.where(count == 0, 0, count / chance)
+
+
 def successes(x: Floats, n: Floats, p: Floats, q: Floats) -> Floats:
     """The binomial law. With q = 1 − p given apart, neither tail rounds to certainty."""
     if (n == 1).all():
@@ -78,14 +83,14 @@ COUNTS = {
         {"mu": POSITIVE},
         lambda mu: unbounded(mu >= 0),
         lambda x, mu: saddle.log_peak(x) - saddle.deviance(x, mu),
-        lambda x, mu: [x / mu - 1],
+        lambda x, mu: [per(x, mu) - 1],
         lambda mu: -np.log(mu),
     ),
     "binom": Formulas(
         {"n": REAL, "p": PROBABILITY},
         trials,
         lambda x, n, p: successes(x, n, p, 1 - p),
-        lambda x, n, p: [None, x / p - (n - x) / (1 - p)],
+        lambda x, n, p: [None, per(x, p) - per(n - x, 1 - p)],
         lambda n, p: np.log(n) - np.log(p) - np.log1p(-p),
     ),
     "logit_binom": Formulas(
@@ -99,14 +104,17 @@ COUNTS = {
         {"n": POSITIVE, "p": PROBABILITY},
         lambda n, p: unbounded((n > 0) & (p > 0)),
         lambda x, n, p: failures(x, n, p, 1 - p),
-        lambda x, n, p: [size_score(x, n, p, 1 - p) + x * p / n - (1 - p), n / p - x / (1 - p)],
+        lambda x, n, p: [size_score(x, n, p, 1 - p) + x * p / n - (1 - p), n / p - per(x, 1 - p)],
         lambda n, p: np.log(n) - 2 * np.log(p) - np.log1p(-p),
     ),
     "mean_nbinom": Formulas(
         {"n": POSITIVE, "mean": POSITIVE},
         lambda n, mean: unbounded((n > 0) & (mean < np.inf)),
         lambda x, n, mean: failures(x, n, *chances(n, mean)),
-        lambda x, n, mean: [size_score(x, n, *chances(n, mean)), (x / mean - 1) / (1 + mean / n)],
+        lambda x, n, mean: [
+            size_score(x, n, *chances(n, mean)),
+            (per(x, mean) - 1) / (1 + mean / n),
+        ],
         lambda n, mean: -np.log(mean) - np.log1p(mean / n),
     ),
 }

@@ -13,7 +13,7 @@ from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import once_per_model
 from channels.model import Model, Reduction, WeightedScores
 from channels.space import Space
-from channels.user.distributions import reading
+from channels.user.distributions import reading, stand_ins
 from channels.user.distributions.counts import COUNTS, CountLaw
 from channels.user.distributions.recognition import recognize
 from channels.user.distributions.scipy_law import CircularLaw, ScipyLaw
@@ -244,7 +244,10 @@ def from_distribution(distribution: Callable[..., Any], ranges: Mapping[str, Any
     space = Space.of(ranges)
     points, owned = trial_points(space), rebuilt(distribution)
     function = by_position(owned, space, "distribution")
-    quick = by_position(rebuilt(owned, reading.thaw), space, "distribution")
+    quick, linked = (
+        by_position(rebuilt(owned, replace), space, "distribution")
+        for replace in (stand_ins.unfrozen, stand_ins.with_logits)
+    )
 
     def look(function: Callable[..., Any], point: Any) -> tuple[str | None, tuple[int, ...]]:
         found = function(*point)
@@ -269,6 +272,9 @@ def from_distribution(distribution: Callable[..., Any], ranges: Mapping[str, Any
             ) from error
         function = quick if attempt(partial(look, quick, points[0])) == seen[0] else function
         seen += filter(None, (attempt(partial(look, function, point)) for point in points))
+        logistic = "logit_binom", seen[0][1]
+        if all(attempt(partial(look, linked, point)) == logistic for point in points):
+            function, seen = linked, [logistic]
     name, shape = seen[0]
     if name is not None and len(set(seen)) == 1:
         return standard(function, space, name, shape)

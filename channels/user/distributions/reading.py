@@ -4,7 +4,6 @@ A standard distribution is read as a name and its arguments, in SciPy's terms. A
 through its own log density and support.
 """
 
-import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 import scipy
 
+from channels.user.distributions.stand_ins import is_standard, logits_of
 from channels.user.formulas.outcomes import Integers, Interval
 from channels.user.functions.function import namespace
 
@@ -27,6 +27,10 @@ def _probabilities(d: Any) -> Any:
 
 def _negative_binomial(d: Any) -> tuple[Any, ...]:
     return "mean_nbinom", d.concentration, d.concentration / d.rate, 0
+
+
+def _normal_vector(d: Any) -> tuple[Any, ...]:
+    return "multivariate_normal", d.loc, d.covariance_matrix
 
 
 def _failures_of_chance(d: Any) -> tuple[Any, ...]:
@@ -57,9 +61,10 @@ NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "Laplace": lambda d: ("laplace", d.loc, d.scale),
     "Logistic": lambda d: ("logistic", d.loc, d.scale),
     "LogNormal": lambda d: ("lognorm", d.scale, 0, jax.numpy.exp(d.loc)),
+    "LowRankMultivariateNormal": _normal_vector,
     "MultinomialLogits": lambda d: ("multinomial", d.total_count, _probabilities(d)),
     "MultinomialProbs": lambda d: ("multinomial", d.total_count, d.probs),
-    "MultivariateNormal": lambda d: ("multivariate_normal", d.loc, d.covariance_matrix),
+    "MultivariateNormal": _normal_vector,
     "NegativeBinomial2": _negative_binomial,
     "NegativeBinomialLogits": _negative_binomial,
     "NegativeBinomialProbs": _failures_of_chance,
@@ -87,14 +92,6 @@ def library(value: Any) -> str:
 
 def is_numpyro(distribution: Any) -> bool:
     return hasattr(distribution, "batch_shape") and hasattr(distribution, "log_prob")
-
-
-def is_standard(family: Any) -> bool:
-    """Whether this is one of scipy.stats' own families, which only numbers parameterize."""
-    if not isinstance(family, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
-        return False
-    name = vars(family)["name"]
-    return type(getattr(scipy.stats, name, None)) is type(family) and name != "poisson_binom"
 
 
 def argument_names(family: Any) -> list[str]:
@@ -129,6 +126,8 @@ def describe(distribution: Any) -> Described | None:
             name, values = "nbinom", [1, values[0], values[1] + 1]
     else:
         return None
+    if name == "binom" and (logits := logits_of(values[1])) is not None:
+        name, values[1] = "logit_binom", logits
     xp = namespace(*jax.tree.leaves(values))
     return Described(name, [xp.asarray(value) for value in values])
 
@@ -186,48 +185,3 @@ def batch_shape(distribution: Any) -> tuple[int, ...]:
         f"distribution returns a {type(inner).__name__}. Of the distributions of vectors, the "
         "normal, the Dirichlet and the multinomial are supported, and any independent scalars."
     )
-
-
-class Unfrozen:
-    """What freezing a family would give. SciPy takes 0.3 ms for it, mostly on a docstring."""
-
-    def __init__(self, dist: Any, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("logpdf", "logpmf", "support") and hasattr(self.dist, name):
-            return lambda *x: getattr(self.dist, name)(*x, *self.args, **self.kwds)
-        if name in ("batch_shape", "components"):
-            raise AttributeError(name)
-        return getattr(self.dist(*self.args, **self.kwds), name)
-
-
-class UnfrozenMultinomial(NamedTuple):
-    """SciPy's own would warn of the sums when it is tried on many points at once."""
-
-    n: Any
-    p: Any
-
-
-class Thawed:
-    """scipy, scipy.stats or one of its families, in which calls give `Unfrozen` distributions."""
-
-    def __init__(self, original: Any) -> None:
-        self.original = original
-
-    def __getattr__(self, name: str) -> Any:
-        return thaw(getattr(self.original, name))
-
-    def __call__(self, *args: Any, **kwds: Any) -> Unfrozen:
-        return Unfrozen(self.original, args, kwds)
-
-
-def thaw(value: Any) -> Any:
-    """A replacement for `closures.rebuilt`."""
-    if isinstance(value, types.ModuleType):
-        return Thawed(value) if value.__name__ in ("scipy", "scipy.stats") else value
-    if library(value) != "scipy":
-        return value
-    if value is scipy.stats.multinomial:
-        return UnfrozenMultinomial
-    return Thawed(value) if is_standard(value) else value

@@ -1,11 +1,14 @@
 """Models with one number as their outcome, for which all else follows from the log density."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
 from channels.calculus.differences import CAUTION
+from channels.calculus.factors import share_of
 from channels.calculus.probes import extent, inward
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.quadrature.kinks import affine_map
@@ -37,6 +40,10 @@ FEW = 256
 NUDGE = 1e-3
 # Extra splits of every panel: for integrands other than the density, and for an inverse CDF.
 RULE_DEPTH, DRAW_DEPTH = 1, 2
+# And for a last search for mass, which finds a line a thousandth as wide as its background.
+COMBING_DEPTH = 5
+# If nodes this faint hold this share of the information, tails are followed so many nats further.
+LOG_FAINT, TRUNCATED, FURTHER = np.log(1e-19), 1e-9, 500.0
 
 
 class Univariate(UserModel):
@@ -68,29 +75,35 @@ class Univariate(UserModel):
         """Whether expectations are plain sums over the listed outcomes."""
         return self.listed is not None and (len(self.listed) <= FEW or not self.consecutive)
 
-    def integrate(self, theta: Floats, depth: int = 0) -> tuple[Quadrature, Bools]:
-        """Panels for each point's law, and the points that needed a thorough search."""
+    def integrate(
+        self, theta: Floats, depth: int = 0, further: Floats | float = 0.0
+    ) -> tuple[Quadrature, dict[str, Any]]:
+        """Panels for each point's law, and the options that it took to find all of its mass."""
 
         def integrand(x: Floats, rows: Ints) -> Floats:
             return self.log_prob(x, theta[rows])
 
-        def run(breaks: Floats, thorough: Bools) -> Quadrature:
+        def run(breaks: Floats, **more: Any) -> Quadrature:
+            options.update(more)
             if self.discrete:
-                return Quadrature(integrand, breaks, discrete=True, thorough=thorough)
-            return Quadrature.around_kinks(
-                integrand, breaks, thorough=thorough, least_depth=depth, absolute=self.absolute
-            )
+                return Quadrature(integrand, breaks, discrete=True, **options)
+            return Quadrature.around_kinks(integrand, breaks, absolute=self.absolute, **options)
 
-        result = run(self.expected_breaks(theta), np.zeros(len(theta), dtype=bool))
+        def lost() -> Bools:
+            return short & (-result.log_total > self.slack + result.error) & (not self.discrete)
+
+        options: dict[str, Any] = {"least_depth": depth, "further": further}
+        result = run(self.expected_breaks(theta))
         short = np.exp(result.log_total) < 1 - MISSING - np.minimum(result.error, MOST_EXCUSED)
         short &= result.error < MOST_EXCUSED
         if short.any():
-            result = run(result.breaks, short)
-            lost = np.exp(result.log_total) < 1 - NORMALIZED
-            if lost.any() and not self.discrete and theta.shape[1] <= HINTS:
-                hints = np.where(lost[:, None], np.hstack([theta, -theta]), np.nan)
-                result = run(with_breaks(result.breaks, hints), short)
-        return result, short
+            result = run(result.breaks, thorough=short)
+        if lost().any() and theta.shape[1] <= HINTS:
+            hints = np.where(lost()[:, None], np.hstack([theta, -theta]), np.nan)
+            result = run(with_breaks(result.breaks, hints))
+        if lost().any():
+            result = run(result.breaks, least_depth=np.where(lost(), COMBING_DEPTH, depth))
+        return result, options
 
     def normalized(self, log_totals: Floats, error: Floats | float = 0.0) -> Bools:
         return np.abs(log_totals) <= NORMALIZED + np.minimum(error, MOST_EXCUSED)
@@ -167,50 +180,57 @@ class Univariate(UserModel):
         return self.support(theta) if self.discrete else self.breaks(theta)
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        def score(nodes: Floats, log_weights: Floats) -> Floats:
-            if fine.all():
-                return self.score_in(nodes, theta, axes, log_weights)
-            scores = np.zeros((*nodes.shape, len(axes)))
-            if fine.any():
-                scores[fine] = self.score_in(nodes[fine], theta[fine], axes, log_weights[fine])
-            return scores
-
         if self.summed:
             nodes, log_weights = self.enumerated(theta)
             fine = self.normalized(log_totals := log_sum(log_weights))
-            shift = np.where(fine, log_totals, np.nan)[:, None]
-            return WeightedScores(score(nodes, log_weights), log_weights - shift)
-        quadrature, short = self.integrate(theta)
+            scores = self.scores_where(fine, theta, axes, nodes, log_weights)
+            return WeightedScores(scores, log_weights - np.where(fine, log_totals, np.nan)[:, None])
+        terms = self.integrated_scores(theta, axes, 0.0)
+        # Scores can grow so fast that a tail without mass holds information, as for a mixture.
+        if (heavy := share_of(terms, terms.log_weights < LOG_FAINT) > TRUNCATED).any():
+            terms = self.integrated_scores(theta, axes, np.where(heavy, FURTHER, 0))
+            last = terms.log_weights < LOG_FAINT - FURTHER
+            terms.log_weights[share_of(terms, last) > TRUNCATED] = np.nan
+        return terms
+
+    def scores_where(
+        self, fine: Bools, theta: Floats, axes: Sequence[int], nodes: Floats, log_weights: Floats
+    ) -> Floats:
+        """The scores at the points whose law was resolved. The others' would be slow to fail."""
+        scores = np.zeros((*nodes.shape, len(axes)))
+        if fine.any():
+            scores[fine] = self.score_in(nodes[fine], theta[fine], axes, log_weights[fine])
+        return scores
+
+    def integrated_scores(
+        self, theta: Floats, axes: Sequence[int], further: Floats | float
+    ) -> WeightedScores:
+        found, options = self.integrate(theta, further=further)
         moving = np.zeros((len(theta), 2), dtype=bool)
-        if not self.discrete and (moving := self.moving(theta, axes, quadrature.breaks)).any():
-            integrand, breaks = quadrature.integrand, quadrature.breaks
-            quadrature = Quadrature(
-                integrand, breaks, moving=moving, thorough=short, absolute=self.absolute
+        if not self.discrete and (moving := self.moving(theta, axes, found.breaks)).any():
+            found = Quadrature(
+                found.integrand, found.breaks, moving=moving, absolute=self.absolute, **options
             )
-        fine = self.normalized(quadrature.log_total, quadrature.error)
-        fine &= (quadrature.error < MOST_EXCUSED) & (
-            -quadrature.log_total < self.slack + quadrature.error
-        )
-        scores, log_weights = quadrature.weighted_scores(score)
+        fine = self.normalized(found.log_total, found.error) & (found.error < MOST_EXCUSED)
+        fine &= -found.log_total < self.slack + found.error
+        scores, log_weights = found.weighted_scores(partial(self.scores_where, fine, theta, axes))
         log_weights = shaken(
-            log_weights - quadrature.log_total[:, None],
-            lambda: (quadrature.error > CAUTION * BLURRED).any(),
-            lambda: quadrature.error[:, None] / CAUTION,
+            log_weights - found.log_total[:, None],
+            lambda: (found.error > CAUTION * BLURRED).any(),
+            lambda: found.error[:, None] / CAUTION,
         )
+        # On a fixed support a score has mean zero. If this one has not, it is rounding error, or
+        # the panels have missed a sliver with little mass but large scores.
+        weights = np.exp(log_weights)[:, None]
+        mean, size = np.abs(weights @ scores)[:, 0], (weights @ np.abs(scores))[:, 0]
         if self.discrete:
             # Panels leave impossible outcomes out, but a sure count may be about to spread.
             scores[(log_weights > -np.inf).sum(axis=1) == 1] = np.nan
-            # A score has mean zero. At huge counts, differences may hold only rounding instead.
             weighted = np.exp(log_weights / 2)[..., None] * scores
-            means = (np.exp(log_weights / 2)[..., None] * weighted).sum(axis=1)
-            scores[(means**2 > OFF_CENTRE**2 * (weighted**2).sum(axis=1)).any(axis=1)] = np.nan
+            scores[(mean > OFF_CENTRE * np.linalg.norm(weighted, axis=1)).any(axis=1)] = np.nan
         else:
-            # On a fixed support a score has mean zero. If this one has not, the panels have missed
-            # a sliver with little mass but large scores, as by a triangle's peak near its end.
-            weighted = np.exp(log_weights)[:, None]
-            mean, size = np.abs(weighted @ scores)[:, 0], (weighted @ np.abs(scores))[:, 0]
-            centred = ~(mean > CENTRED * (size + 1 / extent(self.space, theta)[:, list(axes)]))
-            fine &= centred.all(axis=1) | moving[:, 0] | moving[:, -1]
+            off = mean > CENTRED * (size + 1 / extent(self.space, theta)[:, list(axes)])
+            fine &= ~off.any(axis=1) | moving[:, 0] | moving[:, -1]
         return WeightedScores(scores, np.where(fine[:, None], log_weights, np.nan))
 
     def moving(self, theta: Floats, axes: Sequence[int], breaks: Floats) -> Bools:

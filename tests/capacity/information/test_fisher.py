@@ -181,6 +181,25 @@ def test_a_heavy_tail_far_from_the_origin():
     assert_allclose(fisher_information(model, [50, 1e6, -1e8, 1e100]), 0.5, 1e-8)
 
 
+def test_a_narrow_line_on_a_background():
+    def spectrum(x, share):
+        return np.log((1 - share) * np.exp(-x / 50) / 50 + share * np.exp(normal(x, 125, 0.05)))
+
+    model = from_log_prob(spectrum, {"share": (0, 1)}, Interval(0, INF))
+    exact = 50 * np.exp(2.5 + (0.05 / 50) ** 2 / 4) / (0.1 * np.sqrt(np.pi)) - 1
+    assert_allclose(fisher_information(model, 0), exact, 1e-7)
+
+
+def test_information_in_a_tail_without_mass():
+    def mixture(x, share):
+        return np.log((1 - share) * np.exp(normal(x, 0, 1)) + share * np.exp(normal(x, 4.5, 1)))
+
+    model = from_log_prob(mixture, {"share": (0, 1)}, LINE)
+    assert_allclose(fisher_information(model, 0), np.expm1(4.5**2), 1e-8)
+    with pytest.raises(ValueError, match="six digits"):
+        fisher_information(from_distribution(lambda t: stats.lognorm(3, t), {"t": (0, 1)}), 0.5)
+
+
 def test_counts_with_two_distant_modes():
     def inflated(x, rate):
         return np.logaddexp(np.log(0.3 * (x == 0)), np.log(0.7) + stats.poisson.logpmf(x, rate))

@@ -47,6 +47,23 @@ def test_slopes_in_jax_keep_their_digits(build):
     assert_allclose(fisher_information(build(), z), lapsing(z), 1e-10)
 
 
+def test_link_functions_of_scipy_keep_their_log_odds():
+    z = np.array([-300, 0.3, 30, 300])
+    assert_allclose(fisher_information(coin(lambda z: special.expit(z)), z), logistic(z), 1e-10)
+    z = np.array([-9, 0, 9, 30])
+    exact = np.exp(2 * stats.norm.logpdf(z) - stats.norm.logcdf(z) - stats.norm.logsf(z))
+    for link in (special.ndtr, stats.norm.cdf):
+        assert_allclose(fisher_information(coin(link), z), exact, 1e-9)
+
+    def changed(z):
+        p = special.expit(z)
+        p *= 0.7
+        p += 0.25
+        return p
+
+    assert_allclose(fisher_information(coin(changed), 2), lapsing(2), 1e-9)
+
+
 def test_the_prior_of_a_probability_that_levels_off():
     prior = jeffreys_prior(coin(lambda z: 0.25 + 0.7 * jax.nn.sigmoid(z)))
     length = 2 * (math.asin(0.95**0.5) - math.asin(0.5))
@@ -61,7 +78,7 @@ def rate(function):
 @pytest.mark.parametrize(
     ("build", "exact"),
     [
-        (lambda: coin(special.expit), logistic),
+        (lambda: coin(lambda z: 1 * special.expit(z)), logistic),
         (lambda: coin(lambda z: 1 / (1 + np.exp(-z)), (-50, 50)), logistic),
         (
             lambda: from_probabilities(
@@ -97,7 +114,7 @@ def test_a_tail_that_rounding_has_taken(build, exact):
 
 
 def test_zeros_that_are_not_rounding():
-    assert fisher_information(coin(special.expit), [-800, INF]).tolist() == [0, 0]
+    assert fisher_information(coin(lambda z: 1 * special.expit(z)), [-800, INF]).tolist() == [0, 0]
     assert fisher_information(coin(lambda z: np.clip(z, 0, 1), (-1, 2)), 1.5) == 0
     for span in ((-0.5, 0.5), (0, 0.5)):
         assert fisher_information(coin(lambda z: 1 - z**4, span), 0) == 0
@@ -115,7 +132,7 @@ def test_a_zero_is_not_spread_to_its_neighbours(z):
 def test_one_dose_saturates():
     design = np.c_[np.ones(4), [-1, 0, 2, 40]]
     model = from_distribution(
-        lambda a, b: stats.binom(5, special.expit(a + b * design[:, 1])), {"a": LINE, "b": LINE}
+        lambda a, b: stats.binom(5, 1 / (1 + np.exp(-a - b * design[:, 1]))), {"a": LINE, "b": LINE}
     )
     for b in (0.6, 0.9, 2):
         exact = 5 * design.T * logistic(design[:, 1] * b) @ design

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 from capacity import fisher_information
 from channels import (
@@ -203,3 +203,45 @@ def test_information_transforms_with_the_jacobian():
 def test_refusals(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+LINE = (-INF, INF)
+
+
+def counts_with_slope(x):
+    return from_distribution(lambda b: stats.poisson(np.exp(b * x)), {"b": (-3, 3)})
+
+
+def test_information_in_the_tail_of_a_covariate():
+    tilted = 2 * np.exp(2.5)
+    found = fisher_information(with_covariate(counts_with_slope, stats.poisson(2)), 2.5)
+    assert_allclose(found, np.exp(tilted - 2) * (tilted + tilted**2), 1e-9)
+    endless = with_covariate(lambda x: from_mean(lambda b: b * x, {"b": LINE}, 1), stats.cauchy())
+    with pytest.raises(ValueError, match="cannot be computed"):
+        fisher_information(endless, 1)
+
+
+def test_every_parameter_is_resolved_over_a_covariate():
+    def response(x):
+        return from_distribution(
+            lambda a, b: stats.bernoulli(special.expit(a + b * x)), {"a": LINE, "b": LINE}
+        )
+
+    def term(x):
+        return stats.cauchy.pdf(x) * special.expit(1 + x / 1e3) * special.expit(-1 - x / 1e3)
+
+    exact = integrate.tanhsinh(term, [-INF, 0], [0, INF], minlevel=8).integral.sum()
+    found = fisher_information(with_covariate(response, stats.cauchy()), [1, 1e-3])
+    assert_allclose(found[0, 0], exact, 1e-9)
+
+
+def test_a_random_effect_that_saturates_a_probability():
+    both = from_distribution(
+        lambda z, u: stats.bernoulli(1 * special.ndtr(z + u)), {"z": LINE, "u": LINE}
+    )
+    model, z = marginalize(both, "u", stats.norm(0, 2)), np.array([0, 5]) / np.sqrt(5)
+    exact = stats.norm.pdf(z) ** 2 / stats.norm.cdf(z) / stats.norm.sf(z) / 5
+    assert_allclose(fisher_information(model, [0, 5]), exact, 1e-9)
+    # There a success comes from twelve standard deviations out in the prior.
+    with pytest.raises(ValueError, match="six digits"):
+        fisher_information(model, -30)

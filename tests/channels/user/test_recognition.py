@@ -132,6 +132,9 @@ OTHERS = {
     "CategoricalLogits": lambda t: dist.CategoricalLogits(t * SHARES),
     "CategoricalProbs": lambda t: dist.CategoricalProbs(t * SHARES + (1 - t) / 3),
     "Dirichlet": lambda t: dist.Dirichlet(1 + t * SHARES),
+    "LowRankMultivariateNormal": lambda t: dist.LowRankMultivariateNormal(
+        t * SHARES, np.ones((3, 1)), SHARES
+    ),
     "MultinomialLogits": lambda t: dist.MultinomialLogits(t * SHARES, 4),
     "MultinomialProbs": lambda t: dist.MultinomialProbs(t * SHARES + (1 - t) / 3, 4),
     "MultivariateNormal": lambda t: dist.MultivariateNormal(t * SHARES, np.eye(3) + t),
