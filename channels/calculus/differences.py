@@ -28,7 +28,7 @@ LEVEL = 1e-6
 # A stencil's estimate of its own error is a bound, about this many times the error.
 CAUTION = 20
 # A slope that no stencil fits is tried at this many times its apparent size.
-UNKNOWN = 1e9
+UNKNOWN = 1e15
 
 # From points (r, d), and the row of the problem to which each belongs, to values and their slopes.
 Automatic = Callable[[Floats, Ints], tuple[Floats, Floats]]

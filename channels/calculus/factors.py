@@ -240,7 +240,7 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
     def replace(rows: Ints, fit: Approach, distance: Floats | float) -> None:
         value, failed = fit.at(distance), np.isnan(logs[rows])
         doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
-        confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED)
+        confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED + fit.error)
         beyond = failed & (distance < fit.unit) & (fit.error < USABLE)
         beyond |= failed & (distance == 0) & on_end[rows, None]
         taken = beyond | doubtful & ~confirmed

@@ -197,7 +197,7 @@ def test_information_in_a_tail_without_mass():
     model = from_log_prob(mixture, {"share": (0, 1)}, LINE)
     assert_allclose(fisher_information(model, 0), np.expm1(4.5**2), 1e-8)
     with pytest.raises(ValueError, match="six digits"):
-        fisher_information(from_distribution(lambda t: stats.lognorm(3, t), {"t": (0, 1)}), 0.5)
+        fisher_information(from_distribution(lambda t: stats.lognorm(2, t), {"t": (0, 1)}), 0.5)
 
 
 def test_counts_with_two_distant_modes():
