@@ -26,7 +26,8 @@ def knots_for(grid: Grid, layout: Layout, costs: Floats) -> list[Ints]:
     """For each axis, the atoms at the hats' tops. `costs` is (constraints, points)."""
     if grid.rows:
         return [np.arange(grid.shape[0])]
-    marks = [*costs.argmin(axis=1), *costs.argmax(axis=1), 0, len(layout.blocks) - 1]
+    costs = costs[:, : grid.size]
+    marks = [*costs.argmin(axis=1), *costs.argmax(axis=1), 0, grid.size - 1]
     if len(grid.axes) == 1:
         logs = np.log(layout.crowding)
         marks += list(np.flatnonzero(np.abs(logs[STEPS:] - logs[:-STEPS]) > BEND) + STEPS // 2)
@@ -45,7 +46,8 @@ def hats(grid: Grid, knots: list[Ints]) -> scipy.sparse.csc_array:
     if grid.rows:
         return scipy.sparse.eye_array(grid.shape[0], format="csc")
     factors = [along(each, grid.stride, size) for each, size in zip(knots, grid.shape, strict=True)]
-    return scipy.sparse.csc_array(functools.reduce(scipy.sparse.kron, factors))
+    product = scipy.sparse.csc_array(functools.reduce(scipy.sparse.kron, factors))
+    return scipy.sparse.block_diag([product, scipy.sparse.eye_array(len(grid.nearest))], "csc")
 
 
 def placed(size: int, features: Ints, coarseness: float) -> Ints:

@@ -7,34 +7,19 @@ import numpy as np
 import scipy
 
 from capacity.finite import one_blas_thread
-from capacity.priors import Prior
 from capacity.progress import progress
 from capacity.results.atoms import AtomicPrior
+from capacity.sampled.densities import nested_information, nested_redundancy
 from capacity.sampled.survey import survey
 from channels.arrays import Floats, merged, totals
 from channels.model import Model
-from channels.refusals import too_large
-from channels.sampled.direct import log_ratios, redundancy_at
+from channels.sampled.direct import redundancy_at
 from channels.sampled.estimates import information
 from channels.sampled.grid import grid_for
-from channels.sampled.likelihoods import likelihood
-from channels.sampled.randomness import Host
 from channels.sampled.sampler import DEFAULT_TOL, Sampler, reach_for
 from channels.sampled.tiles import LANDMARKS, MOST_LANDMARKS, Layout, Tile, lay_out
 from channels.space import Space
 
-# The standard error wanted where a density over several parameters is known by its draws.
-# Past three parameters a draw of Jeffreys' prior takes a long Markov chain.
-NESTED_TOL, MANY_TOL = 0.01, 0.02
-# Draws of such a density: at first, and the most. All pairs of them are compared.
-FIRST_DRAWS, MOST_DRAWS = 2**10, 2**15
-# Nanoseconds that those pairs may take.
-NESTED_WORK = 2e10
-# Draws are dear, so each gets several data sets while they fit in this share of that work.
-REPEATED, MOST_REPEATS = 0.03, 16
-# If a data set's own θ holds more of its posterior than this, the draws are too few to correct.
-# Above the second figure, the most draws will not bring it down that far.
-MOST_OWN, HOPELESS = 0.1, 0.85
 # Levels that cut a one-parameter density into cells, besides the grid's, out to its last 1e-6.
 LEVELS = np.union1d(np.linspace(0, 1, 129), scipy.special.expit(np.linspace(-14, 14, 57)))
 # About what cells in place of a density, and the survey's trace of all θ, do to a redundancy.
@@ -57,8 +42,7 @@ def sampled_information(
     """I(θ; Tᵏ) in nats and its standard error, which is `tol` at most where work allows."""
     with one_blas_thread, np.errstate(under="ignore"):
         if model.space.dimension > 1 and not isinstance(prior, AtomicPrior):
-            default = NESTED_TOL if model.space.dimension <= 3 else MANY_TOL
-            return nested_information(model, prior, k, seed, tol or default)
+            return nested_information(model, prior, k, seed, tol)
         tol = tol or DEFAULT_TOL
         theta, weights, widest = as_atoms(model, prior, k, tol, np.empty(0))
         if len(theta) <= LANDMARKS or model.space.dimension > 1:
@@ -137,55 +121,3 @@ def cells(model: Model, prior: Any, k: int, tol: float, asked: Floats) -> Atoms:
             parts[0][1][side] = max(parts[0][1][side] - masses.sum(), 0)
     theta, weights = map(np.concatenate, zip(*parts, strict=True))
     return Atoms(theta, weights, grid.widest)
-
-
-def draws(model: Model, prior: Any, size: int, generator: np.random.Generator) -> Floats:
-    seed = int(generator.integers(2**32))
-    found = (
-        prior.sample(size, seed) if isinstance(prior, Prior) else prior.rvs(size, random_state=seed)
-    )
-    return model.space.points(found)[0]
-
-
-def nested_information(
-    model: Model, prior: Any, k: int, seed: Any, tol: float
-) -> tuple[float, float]:
-    """The information of n draws of the prior, with a few data sets from each, corrected for n.
-
-    The mixture of the draws overrates a data set, since its own θ is among them. To first order
-    that costs half of that θ's share of the posterior. Half of the correction joins the error.
-    """
-    generator, size = np.random.default_rng(seed), FIRST_DRAWS
-    atoms = np.empty((0, model.space.dimension))
-    while True:
-        atoms = np.vstack([atoms, draws(model, prior, size - len(atoms), generator)])
-        found = likelihood(model, k, atoms, tol)[0]
-        room = NESTED_WORK / (size * found.cost)
-        sources = np.arange(size).repeat(int(np.clip(REPEATED * room, 1, MOST_REPEATS)))
-        values = log_ratios(found, size, sources, np.full(size, 1 / size), Host(generator))
-        own = np.expm1(values) / size
-        values = (values + own / 2).reshape(size, -1).mean(axis=1)
-        error = math.hypot(values.std(ddof=1) / math.sqrt(size), own.mean() / 4)
-        most = min(MOST_DRAWS, size * math.sqrt(room))
-        if error <= tol or most < 1.25 * size or own.mean() > HOPELESS:
-            break
-        size = int(min(most, size * max(1.25, 1.2 * (error / tol) ** 2)))
-    if own.mean() > MOST_OWN:
-        raise too_large(f"the data tell apart most of the {size} draws that stand for the prior")
-    return max(float(values.mean()), 0.0), error
-
-
-def nested_redundancy(
-    model: Model, prior: Any, points: Floats, k: int, seed: Any
-) -> tuple[Floats, Floats]:
-    """The redundancy under draws of the prior. What it differs by between them joins the error."""
-    generator, size = np.random.default_rng(seed), 8 * FIRST_DRAWS
-    atoms, weights = draws(model, prior, size, generator), np.full(size, 1 / size)
-    values, errors = redundancy_at(model, k, atoms, weights, points, generator)
-    halves = [
-        redundancy_at(model, k, half, 2 * weights[::2], points, generator)[0]
-        for half in (atoms[::2], atoms[1::2])
-    ]
-    with np.errstate(invalid="ignore"):
-        spread = np.hypot(halves[0] - values, halves[1] - values)
-    return values, np.hypot(errors, np.nan_to_num(spread, nan=np.inf, posinf=np.inf))

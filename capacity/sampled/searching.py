@@ -9,11 +9,11 @@ from capacity.finite import one_blas_thread
 from capacity.progress import progress
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import History, Solution
+from capacity.results.solution import Solution
 from capacity.sampled.bounds import upper_margins, widened
+from capacity.sampled.conclusion import concluded
 from capacity.sampled.particles import Particles, Surface, redundancy_and_slope
 from capacity.sampled.redundancy import Resampled
-from capacity.sampled.solving import delivered
 from capacity.sampled.swarm import (
     EXPLORE,
     POLISH,
@@ -25,7 +25,7 @@ from capacity.sampled.swarm import (
     improved,
     merged,
 )
-from channels.arrays import Floats, frozen
+from channels.arrays import Floats
 from channels.cube import Cube
 from channels.model import Model
 from channels.refusals import too_large
@@ -79,30 +79,22 @@ def search(request: Request) -> Solution:
         found = measured(request, atoms, weights, tol, generator)
         highest, margin = largest_redundancy(surface, swarm, atoms, weights, generator)
 
-    lower, upper, errors = widened(found, highest, highest + margin)
     theta = Cube(model.space).reported(atoms.places)
     order = np.lexsort(theta.T[::-1])
     prior = AtomicPrior(theta[order], weights[order], resolved=False)
-    solution = Solution(
-        lower=lower,
-        upper=upper,
-        estimate=found.value,
-        standard_error=found.standard_error,
-        prior=prior,
-        guarantee="search",
-        converged=settled and found.standard_error <= tol,
-        history=History(
-            frozen([*lowers[1:-1], lower]), frozen([np.inf] * (len(lowers) - 2) + [upper])
-        ),
-        errors=errors,
-        route="search",
-        redundancy=Resampled(model, request.k, prior),
-        k=request.k,
-        model=model,
-        multipliers=tuple(swarm.multipliers.tolist()),
-    )
     remedy = "Lower k or narrow the ranges" if size == MOST_ATOMS else "Raise max_iter"
-    return delivered(solution, tol, f"more atoms than {len(weights)} would still gain. {remedy}")
+    return concluded(
+        request,
+        "search",
+        found,
+        widened(found, highest, highest + margin),
+        prior,
+        Resampled(model, request.k, prior),
+        swarm.multipliers,
+        tol,
+        None if settled else f"more atoms than {len(weights)} would still gain. {remedy}",
+        lowers[1:-1],
+    )
 
 
 def require_mean(model: Model) -> None:

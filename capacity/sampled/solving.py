@@ -14,12 +14,13 @@ from capacity.pricing import costs_at
 from capacity.progress import progress
 from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import History, NotConverged, Solution
+from capacity.results.solution import Solution
 from capacity.sampled.basis import hats, knots_for
 from capacity.sampled.bounds import between, pooled, upper_margins, widened
+from capacity.sampled.conclusion import concluded
 from capacity.sampled.redundancy import Interpolated
 from capacity.sampled.survey import Survey, effort, survey
-from channels.arrays import Floats, frozen, merged
+from channels.arrays import Floats, merged
 from channels.model import Model
 from channels.sampled.estimates import information
 from channels.sampled.form import sampled_form
@@ -56,37 +57,26 @@ def solve_sampled(request: Request) -> Solution:
         found = information(sampler, weights)
         seen = survey(sampler, layout, weights, (grid.stride > 1) * basis.mean(axis=0))
 
+    product = np.s_[..., : grid.size]
     if grid.stride > 1:
-        replicates = pooled(seen.replicates.reshape(-1, *grid.shape), knots)
-        seen = seen._replace(replicates=replicates.reshape(seen.replicates.shape))
+        averaged = pooled(seen.replicates[product].reshape(-1, *grid.shape), knots)
+        seen.replicates[product] = averaged.reshape(-1, grid.size)
     charged = seen.values - best.multipliers @ costs.spending
     if not grid.rows:
-        charged += between(charged.reshape(grid.shape)).ravel()
+        charged[product] += between(charged[product].reshape(grid.shape)).ravel()
     if len(best.allowed) < len(best.weights):
         charged[basis[best.allowed].sum(axis=0) == 0] = -np.inf
     ceiling = (charged + upper_margins(seen.errors, seen.near)).max()
-    lower, upper, errors = widened(
-        found, charged.max(), ceiling, sampler.quadrature, sampler.truncation
+    return concluded(
+        request,
+        "sampled",
+        found,
+        widened(found, charged.max(), ceiling, sampler.quadrature, sampler.truncation),
+        *described(model, k, grid, weights, seen),
+        best.multipliers,
+        wanted,
+        None if best.converged else "the fit of the prior stopped short. Raise max_iter",
     )
-    prior, redundancy = described(model, k, grid, weights, seen)
-    solution = Solution(
-        lower=lower,
-        upper=upper,
-        estimate=found.value,
-        standard_error=found.standard_error,
-        prior=prior,
-        guarantee="statistical",
-        converged=best.converged and found.standard_error <= wanted,
-        history=History(frozen([lower]), frozen([upper])),
-        errors=errors,
-        route="sampled",
-        redundancy=redundancy,
-        k=k,
-        model=model,
-        multipliers=tuple(best.multipliers.tolist()),
-        notes=getattr(model, "notes", ()),
-    )
-    return delivered(solution, wanted, "the fit of the prior stopped short. Raise max_iter")
 
 
 def described(
@@ -95,7 +85,8 @@ def described(
     """The prior and its redundancy as a caller sees them: on a matrix, by row or by label."""
     atoms, shares = merged(grid.theta[weights > 0], weights[weights > 0])
     prior = AtomicPrior(atoms[:, 0] if atoms.shape[1] == 1 else atoms, shares, resolved=False)
-    curve = Interpolated(model, k, prior, grid.axes, seen.values.reshape(grid.shape), seen.trusted)
+    values = seen.values[: grid.size].reshape(grid.shape)
+    curve = Interpolated(model, k, prior, grid.axes, values, seen.trusted)
     if not isinstance(model, MatrixModel):
         return prior, curve
     names = np.arange(len(weights)) if model.labels is None else model.labels
@@ -123,20 +114,4 @@ def fit(
         request.max_iter or MAX_ITER,
         costs=priced,
         exact_zeros=True,
-    )
-
-
-def delivered(solution: Solution, tol: float, cause: str) -> Solution:
-    """The solution if it converged; otherwise it is raised, with the cause and the remedy."""
-    if solution.converged:
-        return solution
-    if solution.standard_error > tol:
-        cause = (
-            f"the standard error is {solution.standard_error:.2g} nats, and reaching tol={tol:.3g} "
-            f"takes {(solution.standard_error / tol) ** 2:.2g} times more data sets. Raise tol"
-        )
-    raise NotConverged(
-        f"The {solution.route} route fell short: {cause}. The exception's `solution` holds the "
-        "best result.",
-        solution,
     )

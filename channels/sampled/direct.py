@@ -19,17 +19,22 @@ WANTED, LEAST, WORK = 2**16, 2**8, 2e9
 POINTS = 256
 
 
-def log_ratios(found: Likelihood, n: int, sources: Ints, weights: Floats, random: Host) -> Floats:
-    """log p(x | source)/q(x) for a data set from each source. q mixes the first of the n θ."""
+def log_ratios(
+    found: Likelihood, n: int, sources: Ints, log_weights: Floats, random: Host
+) -> Floats:
+    """log p(x | source)/q(x), (sources, mixtures), for a data set from each source.
+
+    Each row of `log_weights` is a mixture q of the next few of the n θ, from the first on.
+    """
     require_affordable(len(sources), found.cost)
-    step, parts, log_weights = max(HOST_BATCH // found.width, LEAST_BATCH), [], np.log(weights)
+    step, parts = max(HOST_BATCH // found.width, LEAST_BATCH), []
     distinct, chosen = np.unique(sources, return_inverse=True)
     found = found.aimed(distinct, np.arange(n))
     for top in range(0, len(sources), step):
         logs, own = found.draw(chosen[top : top + step], random), sources[top : top + step]
-        parts.append(
-            logs[np.arange(len(own)), own] - log_sum(logs[:, : len(weights)] + log_weights)
-        )
+        terms = logs[:, : log_weights.size].reshape(-1, *log_weights.shape) + log_weights
+        mixtures = log_sum(terms.reshape(-1, terms.shape[2])).reshape(len(own), -1)
+        parts.append(logs[np.arange(len(own)), own, None] - mixtures)
     return np.concatenate(parts)
 
 
@@ -50,7 +55,8 @@ def redundancy_at(
         found = likelihood(model, k, theta, DEFAULT_TOL)[0]
         size = int(np.clip(WORK / found.cost / len(points), LEAST, most))
         sources = np.arange(len(atoms), len(theta)).repeat(size)
-        values = log_ratios(found, len(theta), sources, weights, random).reshape(-1, size)
+        values = log_ratios(found, len(theta), sources, np.log(weights)[None], random)
+        values = values.reshape(-1, size)
         means, errors = values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(size)
         impossible = values.max(axis=1) > -IMPOSSIBLE / 2
         parts.append([np.where(impossible, np.inf, means), np.where(impossible, 0, errors)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from channels.arrays import Floats
+from channels.arrays import Floats, Ints
 from channels.calculus import irregularity, squared_hellinger
 from channels.calculus.probes import once_per_model, spread
 from channels.model import Model, Rule
@@ -15,7 +15,7 @@ from channels.one_parameter.grid import hellinger_grid, trace
 from channels.refusals import too_large
 from channels.sampled.sampler import DEFAULT_TOL, reach_for
 from channels.sampled.tiles import Layout, lay_out
-from channels.sampled.turns import through_turns
+from channels.sampled.turns import creases, through_turns
 from channels.space import Space
 
 # A grid of fewer points than this is made finer: a short range has atoms that matter more.
@@ -35,24 +35,37 @@ REGULAR, IRREGULAR, SEVERAL = (2**16, 16), (2**18, 64), (40_000, 4)
 
 
 class Grid(NamedTuple):
-    """The product of `axes`. A prior has atoms only on every `stride`-th value of each."""
+    """The product of `axes`, and then the points where its lines cross `creases`.
+
+    A prior has atoms only on those, and on every `stride`-th value of each axis.
+    """
 
     axes: list[Floats]
     stride: int
     widest: int
     # Whether the points are a matrix's rows, with nothing between them.
     rows: bool = False
+    # The crossings (m, d), and the number of the product's point that is nearest to each.
+    creases: Floats = np.empty(0)
+    nearest: Ints = np.empty(0, np.int64)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
 
     @property
+    def size(self) -> int:
+        """The number of points in the product."""
+        return math.prod(self.shape)
+
+    @property
     def theta(self) -> Floats:
-        return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, len(self.axes))
+        product = np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1)
+        return np.append(product, self.creases).reshape(-1, len(self.axes))
 
     def lay_out(self, model: Model, k: int, tol: float) -> Layout:
         places = np.indices(self.shape).reshape(len(self.axes), -1).T
+        places = np.vstack([places, places[self.nearest]])
         return lay_out(model, k, self.theta, places, self.widest, reach_for(tol))
 
 
@@ -132,7 +145,10 @@ def grid_for(model: Model, k: int, points: Floats, tol: float, space: Space | No
             axis = hellinger_grid(model, k, seen, SPACING * scale, space)
         axes = [halved(through_turns(model, axis))]
     require_few(k, math.prod(map(len, axes)), most)
-    return Grid(axes, stride, widest)
+    grid = Grid(axes, stride, widest)
+    if dimension == 1:
+        return grid
+    return Grid(axes, stride, widest, False, *creases(model, grid.theta.reshape(*grid.shape, -1)))
 
 
 def least_cells(model: Model, k: int, points: tuple[float, ...], space: Space) -> float:

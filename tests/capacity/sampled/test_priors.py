@@ -6,7 +6,7 @@ import scipy
 
 import capacity
 from capacity.sampled import sampled_information, sampled_redundancy
-from channels import Bernoulli, Normal, discretize, from_mean
+from channels import Bernoulli, Normal, discretize, from_distribution, from_mean
 from tests.capacity.sampled.disguises import normal_about, uniform_up_to
 
 
@@ -60,3 +60,22 @@ def test_a_density_over_several_parameters_has_no_bias_from_its_draws():
     assert abs(value - 4 * normal_redundancy(0.5, 1)) < 4 * error < 0.3
     with pytest.raises(ValueError, match="tell apart most"):
         sampled_information(model, prior, 10_000)
+
+
+@pytest.mark.parametrize(("k", "theta"), [(100, 3.0), (10**6, 0.0)])
+def test_redundancy_where_no_plain_draw_of_the_prior_lands(k, theta):
+    ranges = dict.fromkeys("abcd", (-np.inf, np.inf))
+    model = from_mean(lambda a, b, c, d: np.array([a, b, c, d]), ranges, noise=1)
+    found = capacity.redundancy(model, [scipy.stats.norm()] * 4, np.full(4, theta), k)
+    assert abs(found - 4 * normal_redundancy(theta, k)) < 4 * found.standard_error < 0.3
+
+
+def test_redundancy_counts_a_mirror_image_in_the_tail():
+    ranges = dict.fromkeys("ab", (-np.inf, np.inf))
+    model = from_distribution(lambda a, b: scipy.stats.logistic([abs(a), b]), ranges)
+    line = from_distribution(lambda a: scipy.stats.logistic(a), {"a": ranges["a"]})
+    parts = capacity.redundancy(line, scipy.stats.norm(), [3, 2], 100)
+    (value,), (error,) = sampled_redundancy(
+        model, [scipy.stats.norm()] * 2, np.array([[3, 2]]), 100
+    )
+    assert abs(value - (parts.sum() - math.log(2))) < 4 * error < 0.25

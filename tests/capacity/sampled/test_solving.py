@@ -135,6 +135,12 @@ def test_a_turn_between_grid_points_gets_its_atom():
     assert line.prior.weights @ (np.abs(line.prior.atoms - 0.3217) < 1e-4) > 0.3
 
 
+def test_a_crease_across_the_axes_gets_its_atoms():
+    ranges = {"a": (0, 1), "b": (0, 1)}
+    best = sampled(from_mean(lambda a, b: abs(a - 0.7 * b - 0.1), ranges, 1), 9)
+    assert_agrees(best, normal_capacity(2.7), gap=0.06)
+
+
 def test_two_parameters_with_no_sufficient_statistic():
     model = from_distribution(lambda m, s: scipy.stats.cauchy(m, s), {"m": (-1, 1), "s": (1, 3)})
     best = capacity.solve(model, k=20, tol=0.01)
