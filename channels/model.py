@@ -32,6 +32,11 @@ class WeightedScores(NamedTuple):
     scores: Floats
     log_weights: Floats
 
+    def pooled(self, n: int) -> "WeightedScores":
+        """The terms of n points, from those of their independent parts."""
+        d = self.scores.shape[-1]
+        return WeightedScores(self.scores.reshape(n, -1, d), self.log_weights.reshape(n, -1))
+
 
 class Reduction(NamedTuple):
     """A model that is a built-in family in disguise.

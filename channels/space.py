@@ -1,6 +1,6 @@
 """The set of parameter values of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +25,13 @@ def read_range(name: str, pair: Any) -> tuple[float, float]:
             "Widen it, or fix the parameter at that number."
         )
     return low, high
+
+
+def by_name(names: Sequence[str], values: Any) -> Any:
+    """A dict, Series or DataFrame labelled with these names, as an array in their order."""
+    if hasattr(values, "keys") and set(values.keys()) == set(names):
+        return np.stack(np.broadcast_arrays(*(values[name] for name in names)), axis=-1)
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +68,16 @@ class Space:
     def points(self, theta: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         """A caller's θ as checked points of shape (n, d), and the shape that an answer takes."""
         try:
-            array = np.asarray(theta, dtype=np.float64)
+            named = by_name(self.names, theta)
+            if np.iscomplexobj(named):
+                raise TypeError("it is complex")
+            array = np.asarray(named, dtype=np.float64)
         except (TypeError, ValueError) as error:
-            raise TypeError(f"theta must be a number or an array, but is {theta!r}.") from error
-        if self.dimension == 1:
+            raise TypeError(
+                f"theta must be a real number, an array, or a dict of {', '.join(self.names)}, "
+                f"but is {theta!r}."
+            ) from error
+        if self.dimension == 1 and named is theta:
             array = array[..., None]
         if array.shape[-1:] != (self.dimension,):
             raise ValueError(

@@ -3,8 +3,6 @@
 from channels.calculus.factors import (
     fisher_factor,
     fisher_matrix,
-    inverse_fisher,
-    log_factor_diagonal,
     log_root_det_fisher,
     log_root_det_fisher_and_gradient,
 )
@@ -17,10 +15,8 @@ __all__ = [
     "NotRegular",
     "fisher_factor",
     "fisher_matrix",
-    "inverse_fisher",
     "irregularity",
     "irregularity_at",
-    "log_factor_diagonal",
     "log_root_det_fisher",
     "log_root_det_fisher_and_gradient",
     "squared_hellinger",

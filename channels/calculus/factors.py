@@ -53,11 +53,6 @@ def inverse_fisher(model: Model, points: Floats) -> Floats:
     return _matrices(*_measure(model, points, _inverse), points.shape[1])
 
 
-def log_factor_diagonal(model: Model, points: Floats) -> Floats:
-    """The logarithm of the diagonal of `fisher_factor`, (n, d), also beyond float64's range."""
-    return _measure(model, points, _diagonal)[0]
-
-
 def log_root_det_fisher(model: Model, points: Floats) -> Floats:
     """½ log det I, (n,). At an end of a range it is the limit, perhaps infinite."""
     return _measure(model, points, _determinant)[0][:, 0]
@@ -96,6 +91,13 @@ def condense(terms: WeightedScores) -> WeightedScores:
     top[_saturated(*terms)] = -np.inf
     top[np.isnan(terms.log_weights).any(axis=1)] = np.nan
     return WeightedScores(factor * shares[:, None], (2 * top).repeat(d, axis=1))
+
+
+def revised(terms: WeightedScores, rows: Bools, better: WeightedScores) -> WeightedScores:
+    """The terms, with those of some points replaced."""
+    scores, log_weights = condense(terms)
+    scores[rows], log_weights[rows] = condense(better)
+    return WeightedScores(scores, log_weights)
 
 
 def share_of(terms: WeightedScores, chosen: Bools) -> Floats:
@@ -199,7 +201,7 @@ def _direct(
             dropped = _saturated(scores, log_weights) & drop_undefined
             scores = np.where(undefined, np.where(dropped, 0, np.nan)[:, None, None], scores)
         terms = WeightedScores(scores, log_weights)
-        parts.append(read(*triangulate(terms, diagonal_only=read in (_diagonal, _determinant))))
+        parts.append(read(*triangulate(terms, diagonal_only=read is _determinant)))
         start, size = start + size, max(1, BLOCK // scores[0].size)
     logs, signs = zip(*parts, strict=True)
     return np.concatenate(logs), np.concatenate(signs)

@@ -25,8 +25,8 @@ def squared_hellinger(model: Model, a: Floats, b: Floats) -> Floats:
     """H² = ½ ∫ (√p(x|a) − √p(x|b))² dx, (n,). It lies in [0, 1]; for a small step it is I h²/8."""
     a, b = np.broadcast_arrays(a, b)
     if len(a) > PAIRS:
-        blocks = (slice(start, start + PAIRS) for start in range(0, len(a), PAIRS))
-        return np.concatenate([squared_hellinger(model, a[block], b[block]) for block in blocks])
+        blocks = np.array_split(np.stack([a, b]), -(-len(a) // PAIRS), axis=1)
+        return np.concatenate([squared_hellinger(model, *block) for block in blocks])
     if (known := model.hellinger(a, b)) is not None:
         return known
 
@@ -85,6 +85,11 @@ def squared_hellinger(model: Model, a: Floats, b: Floats) -> Floats:
             apart = np.full(len(rows), np.nan)
         total[rows] = np.where(apart < APART, total[rows], apart)
     return np.minimum(total, 1)
+
+
+def of_independent(each: Floats, count: int) -> Floats:
+    """The squared distances of `count` experiments, from those of all their independent parts."""
+    return -np.expm1(np.log1p(-each).reshape(count, -1).sum(axis=1))
 
 
 def _slivers(model: Model, a: Floats, b: Floats, found: Quadrature) -> Floats:

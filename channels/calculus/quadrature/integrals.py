@@ -60,7 +60,7 @@ class Quadrature:
         moving: Bools | bool = False,
         thorough: Bools | bool = False,
         least_depth: Ints | int = 0,
-        further: Floats | float = 0.0,
+        further: float = 0.0,
         absolute: float = ABSOLUTE,
     ) -> None:
         self.integrand, self.breaks, self.count = integrand, breaks, len(breaks)
@@ -76,8 +76,7 @@ class Quadrature:
             self.pieces = Lattice(breaks)
         else:
             self.pieces = Line(integrand, breaks, np.broadcast_to(moving, breaks.shape), thorough)
-        further = np.broadcast_to(further, self.count)
-        self.pieces.negligible -= further[self.pieces.owner]
+        self.pieces.negligible -= further
         depths = np.broadcast_to(0 if discrete else least_depth, self.count)
         self.panels = refine(integrand, self.pieces, thorough, depths, np.log(absolute) - further)
         self.owner = self.pieces.owner[self.panels.piece]

@@ -85,7 +85,7 @@ def clean(log_values: Floats) -> Floats:
 
 
 def refine(
-    integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: Ints, log_absolute: Floats
+    integrand: Integrand, pieces: Pieces, thorough: Bools, least_depth: Ints, log_absolute: float
 ) -> Panels:
     """Panels for all pieces. Integrals marked `thorough` are searched for further modes."""
     piece = np.arange(len(pieces.owner))
@@ -107,7 +107,7 @@ def refine(
         spent += np.bincount(owner, minlength=len(spent))
 
         allowed = RELATIVE * mass + (masses * rounding).sum(axis=1)
-        rough = (error > allowed) & (log_error > peak[owner] + log_absolute[owner])
+        rough = (error > allowed) & (log_error > peak[owner] + log_absolute)
         # A kink spoils one part of a split panel. Rounding spoils all, and splitting is no help.
         everywhere = np.bincount(parent, ~rough)[parent] == 0
         stalls = np.where(everywhere & (error > inherited / 8 * mass), stalls + 1, 0)

@@ -11,7 +11,6 @@ from channels.calculus.probes import once_per_model, probes
 from channels.calculus.quadrature import Quadrature, log_sum
 from channels.calculus.regularity import moves
 from channels.model import Model, Rule, WeightedScores, require_model
-from channels.user.formulas.density import MAX_LISTED
 from channels.user.kinds.design import Design
 from channels.user.kinds.model import UserModel
 from channels.user.kinds.recipes import constructor
@@ -22,6 +21,7 @@ from channels.user.kinds.univariate import (
     RULE_DEPTH,
     blocks,
     joined,
+    listed_counts,
     nudged,
 )
 
@@ -116,7 +116,7 @@ class Censored(UserModel):
             nodes = np.hstack([nodes, np.tile(self.masses, (len(block), 1))])
             return Rule(nodes, np.hstack([log_weights, logs[:, 1:]]) - total[:, None])
 
-        return joined([block_rule(block) for block in blocks(theta)])
+        return Rule(*joined([block_rule(block) for block in blocks(theta)]))
 
     def draw(self, theta: Floats, size: int, seed: int) -> Floats:
         return np.clip(self.base.draw(theta, size, seed), self.lower, self.upper)
@@ -148,11 +148,7 @@ class Censored(UserModel):
     def finite_outcomes(self) -> Floats | None:
         if self.listed is not None:
             return frozen(np.unique(np.clip(self.listed, self.lower, self.upper)))
-        ends = self.support(probes(self.space, 23))
-        low, high = ends[0]
-        if not self.discrete or (ends != ends[0]).any() or not high - low < MAX_LISTED:
-            return None
-        return frozen(np.unique(np.r_[low, np.arange(np.ceil(low), high), high]))
+        return listed_counts(self.support(probes(self.space, 23))) if self.discrete else None
 
     def support(self, theta: Floats) -> Floats:
         return np.clip(self.base.support(theta), self.lower, self.upper)
@@ -183,7 +179,7 @@ def read_threshold(name: str, value: Any, default: float, shape: tuple[int, ...]
         each = f", or one for each observation, of shape {shape}" if shape else ""
         raise TypeError(f"{name} must be a number{each}, but is {value!r}.") from None
     if np.isnan(array).any():
-        raise ValueError(f"{name} is NaN. Give a number, or None for no threshold.")
+        raise ValueError(f"{name} holds NaN or None. For no threshold write {default}.")
     return array
 
 
@@ -198,10 +194,8 @@ def censor(model: Model, lower: Any = None, upper: Any = None) -> Model:
     censor(Exponential(rate=(0.5, 8)), upper=1)
     """
     shape = require_model(model).event_shape
-    lows, highs = (
-        read_threshold("lower", lower, -np.inf, shape),
-        read_threshold("upper", upper, np.inf, shape),
-    )
+    lows = read_threshold("lower", lower, -np.inf, shape)
+    highs = read_threshold("upper", upper, np.inf, shape)
     if lower is None and upper is None:
         raise ValueError("censor needs a threshold: give lower, upper or both.")
     if not (lows < highs).all():

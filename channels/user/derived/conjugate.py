@@ -14,7 +14,7 @@ from channels.calculus.probes import probes
 from channels.model import Model
 from channels.space import Space
 from channels.user.derived.weighting import Weighting
-from channels.user.distributions.distribution import Observation, Observations
+from channels.user.distributions.observations import Observation, Observations
 from channels.user.distributions.vectors import Gaussian
 from channels.user.formulas.mean import MeanModel
 from channels.user.functions.vector import VectorFunction

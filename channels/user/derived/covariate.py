@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.factors import condense, share_of
+from channels.calculus.factors import condense, revised, share_of
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import extent, once_per_model, probes, slant
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
@@ -41,9 +41,21 @@ PAIRS = 2**15
 
 
 def log_diagonal(terms: WeightedScores) -> Floats:
-    """From terms (n, j, terms, ...) to the log information about each parameter, (n, j, a)."""
+    """The log information about each parameter, summed over the last axis of the weights."""
     logs = 2 * np.log(np.abs(terms.scores)) + terms.log_weights[..., None]
-    return log_sum(np.moveaxis(logs, 2, 1))
+    return log_sum(np.moveaxis(logs, -2, 1))
+
+
+def untruncated(terms: WeightedScores, log_weights: Floats, last: Bools) -> WeightedScores:
+    """The sum over values of the covariate; NaN where the `last` of them still matter.
+
+    There the information outgrows the tail of the law, and may well be infinite.
+    """
+    n, shape = len(terms.scores), terms.log_weights.shape
+    total = WeightedScores(terms.scores, terms.log_weights + log_weights[..., None]).pooled(n)
+    shares = share_of(total, np.broadcast_to(last[..., None], shape).reshape(n, -1))
+    total.log_weights[shares > TRUNCATED] = np.nan
+    return total
 
 
 class WithCovariate(UserModel):
@@ -193,7 +205,7 @@ class WithCovariate(UserModel):
             condense(self.conditional.weighted_scores_in(pairs[top : top + PAIRS // 8], axes))
             for top in range(0, len(pairs), PAIRS // 8)
         ]
-        scores, log_weights = joined([Rule(*each) for each in found])
+        scores, log_weights = joined(found)
         if self.law.continuous or self.adaptive:
             # Isolated values have no weight, and a probability rounded to 1 no information.
             undefined = ~np.isfinite(scores).all(axis=2) | np.isnan(log_weights)
@@ -201,10 +213,8 @@ class WithCovariate(UserModel):
         shape = (len(theta), values.shape[1], -1)
         return WeightedScores(scores.reshape(*shape, len(axes)), log_weights.reshape(shape))
 
-    def adapted(
-        self, theta: Floats, axes: Sequence[int], log_scales: Floats
-    ) -> tuple[Floats, WeightedScores]:
-        """Values (n, j, 1) that follow where each point's information lies, and their terms.
+    def adapted(self, theta: Floats, axes: Sequence[int], log_scales: Floats) -> WeightedScores:
+        """The terms at values of the covariate that follow where each point's information lies.
 
         They follow its trace, in which each parameter counts by the given factor, (n, a).
         """
@@ -232,26 +242,18 @@ class WithCovariate(UserModel):
         terms = self.terms(theta, values, axes)
         # The panels' weights hold the trace as a factor.
         outer = clean(outer - log_trace(terms, slice(None)))
-        return values, WeightedScores(terms.scores, terms.log_weights + outer[..., None])
+        return untruncated(terms, outer, self.law.log_prob(values) < self.log_reach + EDGE)
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        if self.adaptive:
-            log_scales = 2 * np.log(extent(self.space, theta)[:, list(axes)] * slant(len(axes)))
-            values, terms = self.adapted(theta, axes, log_scales)
-            totals = log_sum(log_diagonal(terms))
-            if (np.ptp(np.nan_to_num(totals + log_scales, neginf=np.nan), 1) > UNEVEN).any():
-                values, terms = self.adapted(theta, axes, -np.nan_to_num(totals, neginf=0))
-            last = self.law.log_prob(values) < self.log_reach + EDGE
-        else:
+        if not self.adaptive:
             values, outer = self.nodes
-            scores, log_weights = self.terms(theta, values[None], axes)
-            terms, last = WeightedScores(scores, log_weights + outer[:, None]), outer < LOG_LAST
-        n, (scores, log_weights) = len(theta), terms
-        last = np.broadcast_to(last[..., None], log_weights.shape).reshape(n, -1)
-        terms = WeightedScores(scores.reshape(n, -1, len(axes)), log_weights.reshape(n, -1))
-        # The information outgrows the law's tail, and may well be infinite.
-        terms.log_weights[share_of(terms, last) > TRUNCATED] = np.nan
-        return terms
+            return untruncated(self.terms(theta, values[None], axes), outer, outer < LOG_LAST)
+        log_scales = 2 * np.log(extent(self.space, theta)[:, list(axes)] * slant(len(axes)))
+        terms = self.adapted(theta, axes, log_scales)
+        totals = np.nan_to_num(log_diagonal(terms), nan=np.nan, neginf=np.nan)
+        if not (rows := np.ptp(totals + log_scales, axis=1) > UNEVEN).any():
+            return terms
+        return revised(terms, rows, self.adapted(theta[rows], axes, -totals[rows]))
 
     def edges(self, theta: Floats) -> Floats | None:
         found = self.conditional.edges(self.pairs(theta, self.typical[None]))

@@ -1,13 +1,13 @@
 """Integrating a nuisance parameter out of the likelihood."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from channels.arrays import Bools, Floats, frozen
-from channels.calculus.factors import condense
+from channels.calculus.factors import revised
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
 from channels.calculus.trials import shaken
@@ -134,30 +134,21 @@ class Marginal(Univariate):
         coarse = changes > (CONVERGED if can_refine else TOLERABLE)
         if can_refine and (slight := coarse & (changes < ROUNDING)).any():
             coarse[slight] = self.finer.change(theta[slight]) < changes[slight] / 100
-        d = len(axes)
-        result = WeightedScores(np.zeros((len(theta), d, d)), np.full((len(theta), d), np.nan))
-        own = partial((UserModel if self.mixed else Univariate).weighted_scores_in, self)
-        jobs: list[tuple[Bools, Callable[..., WeightedScores]]] = [(~coarse, own)]
-        if can_refine:
-            jobs.append((coarse, self.finer.weighted_scores_in))
-        for rows, compute in jobs:
-            if rows.any():
-                result.scores[rows], result.log_weights[rows] = condense(compute(theta[rows], axes))
-        return result
-
-    def enumerated(self, theta: Floats) -> Rule:
-        assert self.listed is not None
-        return Rule(
-            self.listed[None].repeat(len(theta), axis=0), self.log_prob(self.listed[None], theta)
+        terms = WeightedScores(
+            np.zeros((len(theta), 1, len(axes))), np.full((len(theta), 1), np.nan)
         )
+        if not coarse.all():
+            kind = UserModel if self.mixed else Univariate
+            terms = revised(terms, ~coarse, kind.weighted_scores_in(self, theta[~coarse], axes))
+        if can_refine and coarse.any():
+            terms = revised(terms, coarse, self.finer.weighted_scores_in(theta[coarse], axes))
+        return terms
 
     @np.errstate(all="ignore")
     def rule(self, theta: Floats) -> Rule:
-        return (
-            joined([self.pooled_rule(point) for point in theta])
-            if self.mixed
-            else super().rule(theta)
-        )
+        if not self.mixed:
+            return super().rule(theta)
+        return Rule(*joined([self.pooled_rule(point) for point in theta]))
 
     def pooled_rule(self, point: Floats) -> Rule:
         """The base's rules at all the nodes, as one."""

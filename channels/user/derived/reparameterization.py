@@ -8,7 +8,7 @@ import numpy as np
 
 from channels.arrays import Floats
 from channels.model import Model, Reduction, require_model
-from channels.space import Space
+from channels.space import Space, by_name
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.composition import Arguments, Composed
 from channels.user.kinds.recipes import constructor
@@ -38,7 +38,7 @@ class Reparameterized(Composed):
 def in_order(names: Sequence[str], result: Any) -> Any:
     """Old parameters that came by name, as a list."""
     if not isinstance(result, Mapping):
-        return result
+        return by_name(names, result)
     if set(result) != set(names):
         raise TypeError(
             f"to_old returns {', '.join(map(str, result))}, but the model's parameters are "

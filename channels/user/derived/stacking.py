@@ -1,9 +1,10 @@
 """A model for each value of a covariate, as one model with the covariate among its parameters."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
@@ -16,7 +17,7 @@ from channels.user.functions.closures import rebuilt
 from channels.user.functions.function import by_position, namespace, same, user_code
 from channels.user.kinds.model import UserModel
 from channels.user.kinds.recipes import ONLY_RECIPES, Recipe
-from channels.user.kinds.univariate import joined
+from channels.user.kinds.univariate import joined, widened
 
 # The constructors' arguments that are functions of θ, and how many arguments come before θ.
 FUNCTIONS = {
@@ -37,10 +38,7 @@ class Stacked(UserModel):
     def __init__(self, make: Callable[[Any], Model], values: Floats, *, vector: bool) -> None:
         self.make, self.vector = rebuilt(make), vector
         self.model_at = functools.lru_cache(KEPT)(self.build)
-        with user_code():
-            self.example = require_model(
-                self.make(self.covariate(values[len(values) // 2])), "What the function returns"
-            )
+        self.example = self.call(values[len(values) // 2])
         old, self.event_shape = self.example.space, self.example.event_shape
         self.d, self.values = old.dimension, values
         self.ranges = dict(zip(old.names, zip(old.lower, old.upper, strict=True), strict=True))
@@ -51,9 +49,19 @@ class Stacked(UserModel):
     def covariate(self, values: Any) -> Any:
         return namespace(*values).stack(list(values)) if self.vector else values[0]
 
+    def call(self, values: Any) -> Model:
+        try:
+            with user_code():
+                model = self.make(covariate := self.covariate(values))
+        except (IndexError, AttributeError) as error:
+            raise TypeError(
+                f"The function raises {error!r} for the covariate {covariate!r}. A value comes as "
+                "a float, and a table's row as an array: index with int(a), or by column number."
+            ) from error
+        return require_model(model, "What the function returns")
+
     def build(self, *values: float) -> Model:
-        with user_code():
-            model = require_model(self.make(self.covariate(values)), "What the function returns")
+        model = self.call(values)
         if (str(model.space), model.event_shape) != (str(self.example.space), self.event_shape):
             raise ValueError(
                 "Every value of the covariate must give the same parameters, ranges and shape of "
@@ -61,61 +69,48 @@ class Stacked(UserModel):
             )
         return model
 
-    def groups(self, theta: Floats) -> Iterator[tuple[Model, Ints]]:
-        values, index = np.unique(theta[:, self.d :], axis=0, return_inverse=True)
-        rows = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
-        return zip((self.model_at(*value) for value in values), rows, strict=True)
-
     def gathered(
-        self, theta: Floats, ask: Callable[[Model, Floats, Ints], Any]
-    ) -> tuple[list[Any], Ints]:
-        """Each group's answer, and the order that puts their rows back in place."""
-        groups = list(self.groups(theta))
-        answers = [ask(model, theta[rows, : self.d], rows) for model, rows in groups]
-        return answers, np.argsort(np.concatenate([rows for _, rows in groups]))
-
-    def array(self, theta: Floats, ask: Callable[[Model, Floats, Ints], Floats]) -> Floats:
-        answers, order = self.gathered(theta, ask)
-        return np.concatenate(answers)[order]
-
-    def padded(
-        self, theta: Floats, ask: Callable[[Model, Floats, Ints], Any]
-    ) -> tuple[Floats, Floats]:
-        answers, order = self.gathered(theta, ask)
-        nodes, log_weights = joined([Rule(*answer) for answer in answers])
-        return nodes[order], log_weights[order]
+        self,
+        theta: Floats,
+        ask: Callable[[Model, Floats, Ints], Any],
+        join: Callable[[list[Any]], Any] = np.concatenate,
+    ) -> Any:
+        """What each value's model says of its own rows, joined in the order of the points."""
+        values, index = np.unique(theta[:, self.d :], axis=0, return_inverse=True)
+        order = np.argsort(index, kind="stable")
+        groups = zip(values, np.split(order, np.cumsum(np.bincount(index))[:-1]), strict=True)
+        answers = [
+            ask(self.model_at(*value), theta[rows, : self.d], rows) for value, rows in groups
+        ]
+        if answers[0] is None:
+            return None
+        return jax.tree.map(lambda field: field[np.argsort(order)], join(answers))
 
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
-        return self.array(
-            theta, lambda model, at, rows: model.log_prob(x[rows] if len(x) > 1 else x, at)
-        )
+        return self.gathered(theta, lambda model, at, rows: model.log_prob(x[rows % len(x)], at))
 
     def score_in(
         self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
     ) -> Floats:
-        return self.array(
-            theta, lambda model, at, rows: model.score_in(x[rows] if len(x) > 1 else x, at, axes)
-        )
+        return self.gathered(theta, lambda model, at, i: model.score_in(x[i % len(x)], at, axes))
 
     def rule(self, theta: Floats) -> Rule:
-        return Rule(*self.padded(theta, lambda model, at, _: model.rule(at)))
+        return Rule(*self.gathered(theta, lambda model, at, _: model.rule(at), joined))
 
     def draw(self, theta: Floats, size: int, seed: int) -> Floats:
-        return self.array(theta, lambda model, at, _: model.draw(at, size, seed))
+        return self.gathered(theta, lambda model, at, _: model.draw(at, size, seed))
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        return WeightedScores(
-            *self.padded(theta, lambda model, at, _: condense(model.weighted_scores_in(at, axes)))
-        )
+        def ask(model: Model, at: Floats, _: Ints) -> WeightedScores:
+            return condense(model.weighted_scores_in(at, axes))
+
+        return WeightedScores(*self.gathered(theta, ask, joined))
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
-        return self.array(
-            a, lambda model, at, rows: squared_hellinger(model, at, b[rows, : self.d])
-        )
+        return self.gathered(a, lambda model, at, i: squared_hellinger(model, at, b[i, : self.d]))
 
     def edges(self, theta: Floats) -> Floats | None:
-        answers, order = self.gathered(theta, lambda model, at, _: model.edges(at))
-        return None if answers[0] is None else joined([Rule(e, e) for e in answers]).nodes[order]
+        return self.gathered(theta, lambda model, at, _: model.edges(at), widened)
 
     def lifted(self, checks: Floats) -> Model | None:
         """One model for all values, which is far quicker, where it agrees with those built singly.

@@ -7,18 +7,17 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 
-from channels.arrays import Floats, Ints, frozen
-from channels.calculus.hellinger import squared_hellinger
-from channels.calculus.probes import once_per_model
-from channels.model import Model, Reduction, WeightedScores
+from channels.arrays import Ints
+from channels.model import Model
 from channels.space import Space
 from channels.user.distributions import reading, stand_ins
 from channels.user.distributions.counts import COUNTS, CountLaw
-from channels.user.distributions.recognition import recognize
+from channels.user.distributions.observations import Observation, Observations
 from channels.user.distributions.scipy_law import CircularLaw, ScipyLaw
 from channels.user.distributions.vectors import Dirichlet, Gaussian, Multinomial
-from channels.user.formulas.density import MAX_LISTED, Density
+from channels.user.formulas.density import Density
 from channels.user.formulas.mean import MeanModel
 from channels.user.functions.closures import rebuilt
 from channels.user.functions.function import (
@@ -30,9 +29,7 @@ from channels.user.functions.function import (
     user_code,
 )
 from channels.user.functions.vector import VectorFunction
-from channels.user.kinds.composition import Arguments, Composed
-from channels.user.kinds.design import Design, seeds
-from channels.user.kinds.model import TABLE_BLOCK, UserModel
+from channels.user.kinds.composition import Arguments
 from channels.user.kinds.recipes import constructor
 
 # How many of each argument's last axes belong to one observation.
@@ -46,90 +43,11 @@ VECTOR_RANKS = {
 STUDIED = 6
 
 
-class Observation(Composed):
-    """One draw from a law whose arguments depend on θ."""
-
-    def __init__(self, law: Model, arguments: Arguments, name: str = "") -> None:
-        super().__init__(law, arguments)
-        self.name = name
-
-    def score_in(
-        self, x: Floats, theta: Floats, axes: Sequence[int], log_weights: Floats | None = None
-    ) -> Floats:
-        # Other laws may not be able to move along one argument alone, as a covariance cannot.
-        way = Composed if self.name in COUNTS else UserModel
-        return way.score_in(self, x, theta, axes, log_weights)
-
-    @once_per_model
-    def finite_outcomes(self) -> Floats | None:
-        points = self.arguments.surveyed[:, 0]
-        if isinstance(self.inner, Multinomial):
-            return self.inner.outcomes(points[0, 0])
-        if not getattr(self.inner, "discrete", False) or self.inner.finite_outcomes() is not None:
-            return self.inner.finite_outcomes()
-        ends = self.inner.support(points)
-        ends = ends[~np.isnan(ends).any(axis=1)]
-        low, high = ends[0]
-        return (
-            frozen(np.arange(low, high + 1))
-            if (ends == ends[0]).all() and high - low < MAX_LISTED
-            else None
-        )
-
-    def recognize(self) -> Reduction | None:
-        return recognize(self.name, self.arguments)
-
-
-class Observations(Design):
-    """A design whose observations share one law, and so are computed together."""
-
-    def __init__(self, law: Model, arguments: Arguments, name: str, shape: tuple[int, ...]) -> None:
-        super().__init__(
-            [Observation(law, arguments.only(j), name) for j in range(arguments.count)], shape
-        )
-        self.law, self.arguments, self.name = law, arguments, name
-
-    def each(self, theta: Floats) -> Floats:
-        return self.arguments(theta).reshape(len(theta), len(self.parts), -1).swapaxes(0, 1)
-
-    def log_prob(self, x: Floats, theta: Floats) -> Floats:
-        if not len(theta) * x.shape[1]:
-            return np.empty((len(theta), x.shape[1]))
-        points, outcomes = self.each(theta), self.split(x)
-        n, m, total = len(theta), x.shape[1], np.zeros((len(theta), x.shape[1]))
-        size = max(1, TABLE_BLOCK // max(1, n * m))
-        for start in range(0, len(points), size):
-            at, own = points[start : start + size], outcomes[start : start + size]
-            if len(at) > 1:
-                own = np.broadcast_to(own, (len(at), n, *own.shape[2:]))
-            logs = self.law.log_prob(own.reshape(-1, *own.shape[2:]), at.reshape(len(at) * n, -1))
-            total += logs.reshape(len(at), n, m).sum(axis=0)
-        return total
-
-    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
-        pairs = zip(self.each(theta), seeds(seed, len(self.parts)), strict=True)
-        return self.shaped(np.stack([self.law.draw(at, size, own) for at, own in pairs], axis=2))
-
-    def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
-        scores, log_weights = self.arguments.weighted_scores(self.law, theta, axes)
-        return WeightedScores(
-            scores.reshape(len(theta), -1, len(axes)), log_weights.reshape(len(theta), -1)
-        )
-
-    def edges(self, theta: Floats) -> Floats | None:
-        found = self.law.edges(self.arguments(theta))
-        return None if found is None else found.reshape(len(theta), -1)
-
-    def hellinger(self, a: Floats, b: Floats) -> Floats:
-        each = squared_hellinger(self.law, self.arguments(a), self.arguments(b))
-        return -np.expm1(np.log1p(-each).reshape(len(a), -1).sum(axis=1))
-
-    def recognize(self) -> Reduction | None:
-        return recognize(self.name, self.arguments)
-
-
 def arguments_of(name: str, distribution: Any) -> list[Any]:
     found = reading.describe(distribution)
+    if found and (name, found.name) == ("logit_binom", "binom"):
+        n, p, loc = found.arguments
+        return [n, scipy.special.logit(p), loc]
     if found is None or found.name != name:
         raise ValueError(f"the distribution is {name} elsewhere, but not here")
     return found.arguments
@@ -161,10 +79,8 @@ def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> 
         law = CountLaw(name)
     else:
         law = CircularLaw(name) if name == "vonmises" else ScipyLaw(name)
-    shape, arguments = (
-        index.shape[:-1],
-        Arguments(flat, law.space, index.reshape(-1, index.shape[-1])),
-    )
+    shape = index.shape[:-1]
+    arguments = Arguments(flat, law.space, index.reshape(-1, index.shape[-1]))
     values = arguments.surveyed.reshape(-1, law.space.dimension)
     # An argument that has underflowed to zero, or overflowed, is a limit rather than a mistake.
     extreme = ((arguments.surveyed == 0) | np.isinf(arguments.surveyed)) & arguments.varies
@@ -184,12 +100,10 @@ def standard(function: Any, space: Space, name: str, least: tuple[int, ...]) -> 
         noise = arguments.surveyed[0, :, 1]
     elif name == "multivariate_normal" and not shape and not arguments.varies[0, width:].any():
         noise = arguments.surveyed[0, 0, width:].reshape(width, width)
+    elif shape:
+        return Observations(law, arguments, name, shape)
     else:
-        return (
-            Observations(law, arguments, name, shape)
-            if shape
-            else Observation(law, arguments, name)
-        )
+        return Observation(law, arguments, name)
 
     def means(distribution: Any) -> Any:
         mean = arguments_of(name, distribution)[0]
@@ -250,13 +164,10 @@ def from_distribution(distribution: Callable[..., Any], ranges: Mapping[str, Any
     )
 
     def look(function: Callable[..., Any], point: Any) -> tuple[str | None, tuple[int, ...]]:
-        found = function(*point)
-        described = reading.describe(found)
-        return (
-            (described.name, reading.unwrapped(found)[1])
-            if described
-            else (None, reading.batch_shape(found))
-        )
+        """The name of the distribution, if it is a standard one, and its least shape."""
+        if described := reading.describe(found := function(*point)):
+            return described.name, reading.unwrapped(found)[1]
+        return None, reading.batch_shape(found)
 
     # Under a trace NumPyro runs nothing, where a plain call would compile every operation.
     seen: list[tuple[str | None, tuple[int, ...]]] = []

@@ -33,10 +33,6 @@ def _normal_vector(d: Any) -> tuple[Any, ...]:
     return "multivariate_normal", d.loc, d.covariance_matrix
 
 
-def _failures_of_chance(d: Any) -> tuple[Any, ...]:
-    return "mean_nbinom", d.total_count, d.total_count * d.probs / (1 - d.probs), 0
-
-
 # From the exact name of a class to SciPy's name, shapes, location and scale.
 NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "BernoulliLogits": lambda d: ("logit_binom", 1, d.logits, 0),
@@ -67,7 +63,7 @@ NUMPYRO: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "MultivariateNormal": _normal_vector,
     "NegativeBinomial2": _negative_binomial,
     "NegativeBinomialLogits": _negative_binomial,
-    "NegativeBinomialProbs": _failures_of_chance,
+    "NegativeBinomialProbs": _negative_binomial,
     "Normal": lambda d: ("norm", d.loc, d.scale),
     "Poisson": lambda d: ("poisson", d.rate, 0),
     "StudentT": lambda d: ("t", d.df, d.loc, d.scale),

@@ -9,12 +9,12 @@ import numpy as np
 import scipy
 
 from channels.arrays import Bools, Floats, frozen
-from channels.calculus.hellinger import squared_hellinger
+from channels.calculus.hellinger import of_independent, squared_hellinger
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
 from channels.space import Space
 from channels.user.distributions.scipy_law import ScipyLaw
-from channels.user.formulas.mean import SYMMETRIC, standard_normal_rule
+from channels.user.formulas.mean import SYMMETRIC, NormalOutcome
 from channels.user.formulas.probabilities import look_up
 from channels.user.kinds.design import product_rule, seeds
 from channels.user.kinds.model import MAX_NODES, UserModel
@@ -115,9 +115,8 @@ class Dirichlet(UserModel):
 
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
-        constant = scipy.special.gammaln(theta.sum(axis=1)) - scipy.special.gammaln(theta).sum(
-            axis=1
-        )
+        log_gamma = scipy.special.gammaln
+        constant = log_gamma(theta.sum(axis=1)) - log_gamma(theta).sum(axis=1)
         logs = constant[:, None] + scipy.special.xlogy(theta[:, None] - 1, x).sum(axis=-1)
         possible = (x >= 0).all(axis=-1) & (np.abs(x.sum(axis=-1) - 1) <= NORMALIZED)
         return np.where(possible, np.fmax(logs, -np.inf), -np.inf)
@@ -141,16 +140,14 @@ class Dirichlet(UserModel):
             self.sticks(theta).reshape(-1, 4), (0, 1)
         )
         scores = scores.reshape(len(theta), -1, 2, 2) @ self.to_sticks[..., list(axes)]
-        return WeightedScores(
-            scores.reshape(len(theta), -1, len(axes)), log_weights.reshape(len(theta), -1)
-        )
+        return WeightedScores(scores, log_weights).pooled(len(theta))
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
         each = squared_hellinger(self.beta, *(self.sticks(at).reshape(-1, 4) for at in (a, b)))
-        return -np.expm1(np.log1p(-each).reshape(len(a), -1).sum(axis=1))
+        return of_independent(each, len(a))
 
 
-class Gaussian(UserModel):
+class Gaussian(NormalOutcome):
     """A normal vector, whose arguments are its mean and then its covariance matrix."""
 
     def __init__(self, size: int) -> None:
@@ -186,13 +183,6 @@ class Gaussian(UserModel):
 
     def around(self, theta: Floats, standard: Floats) -> Floats:
         return theta[:, None, : self.size] + standard @ self.roots(theta).swapaxes(1, 2)
-
-    def rule(self, theta: Floats) -> Rule:
-        nodes, log_weights = standard_normal_rule(self.size)
-        return Rule(self.around(theta, nodes), np.tile(log_weights, (len(theta), 1)))
-
-    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
-        return self.around(theta, np.random.default_rng(seed).standard_normal((size, self.size)))
 
     def pulled_back(self, theta: Floats, axes: Sequence[int], jacobian: Floats) -> WeightedScores:
         """With Σ = LLᵀ, the terms are the entries of L⁻¹ ∂μ and of L⁻¹ ∂Σ L⁻ᵀ / √2."""

@@ -18,10 +18,8 @@ from channels.user.functions.log_density import LogDensity
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.model import in_blocks, root_weights
 from channels.user.kinds.recipes import constructor
-from channels.user.kinds.univariate import MISSING, Univariate
+from channels.user.kinds.univariate import MISSING, Univariate, listed_counts
 
-# More outcomes than this are not listed.
-MAX_LISTED = 10**6
 # Points whose whole law is checked, and points that are only looked at for NaN.
 CHECKED, SCANNED = 9, 512
 # Totals that agree this well miss one by a rounded constant, which is then taken out.
@@ -38,6 +36,10 @@ class Density(Univariate):
         self.label = f"exp({label})" if label == "log_prob" else label
         self.ends: Callable[[Floats], Floats]
         points = trial_points(space)
+        if isinstance(outcomes, type):
+            raise TypeError(
+                f"outcomes is a class. Call it with two ends: {outcomes.__name__}(a, b)."
+            )
         if callable(outcomes):
             with user_code():
                 example = by_position(outcomes, space, "outcomes")(*points[0])
@@ -77,8 +79,8 @@ class Density(Univariate):
 
     def fix_ends(self, low: float, high: float) -> None:
         self.ends = lambda theta: np.tile([low, high], (len(theta), 1))
-        if self.discrete and high - low < MAX_LISTED:
-            self.listed = frozen(np.arange(np.ceil(low), np.floor(high) + 1))
+        if self.discrete:
+            self.listed = listed_counts(np.array([[np.ceil(low), np.floor(high)]]))
 
     def list_outcomes(self, function: Any, outcomes: Any) -> Any:
         """Keep a list of values. Those that are not numbers go by their position in it."""

@@ -1,5 +1,6 @@
 """Models that predict a mean, observed with Gaussian noise of known covariance."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -28,17 +29,29 @@ SYMMETRIC = 1e-6
 ON_A_LINE = 1e-13
 
 
-def standard_normal_rule(p: int) -> tuple[Floats, Floats]:
-    """Nodes (m, p) and log weights (m,) of a product rule for p independent standard normals."""
-    order = min(MOST_NODES, int((MAX_NODES / 16) ** (1 / p)))
-    if order < FEWEST_NODES:
-        raise ValueError(
-            f"An outcome of {p} Gaussian numbers has too many dimensions for a quadrature rule. "
-            "Integrals over it must be sampled."
-        )
-    nodes, weights = scipy.special.roots_hermitenorm(order)
-    index = np.indices([order] * p).reshape(p, -1).T
-    return nodes[index], np.log(weights / weights.sum())[index].sum(axis=1)
+class NormalOutcome(UserModel):
+    """A model whose outcome is an affine image of `size` independent standard normals."""
+
+    size: int
+
+    @abstractmethod
+    def around(self, theta: Floats, standard: Floats) -> Floats:
+        """Each point's outcomes, from standard ones (m, size)."""
+
+    def rule(self, theta: Floats) -> Rule:
+        order = min(MOST_NODES, int((MAX_NODES / 16) ** (1 / self.size)))
+        if order < FEWEST_NODES:
+            raise ValueError(
+                f"An outcome of {self.size} Gaussian numbers has too many dimensions for a "
+                "quadrature rule. Integrals over it must be sampled."
+            )
+        nodes, weights = scipy.special.roots_hermitenorm(order)
+        index = np.indices([order] * self.size).reshape(self.size, -1).T
+        log_weights = np.log(weights / weights.sum())[index].sum(axis=1)
+        return Rule(self.around(theta, nodes[index]), np.tile(log_weights, (len(theta), 1)))
+
+    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
+        return self.around(theta, np.random.default_rng(seed).standard_normal((size, self.size)))
 
 
 def read_noise(noise: Any, size: int) -> Floats:
@@ -73,7 +86,7 @@ def read_noise(noise: Any, size: int) -> Floats:
         ) from None
 
 
-class MeanModel(UserModel):
+class MeanModel(NormalOutcome):
     """x ~ N(predictions(θ), Σ). In units of the noise the model is a surface in Euclidean space."""
 
     def __init__(self, function: VectorFunction, noise: Any) -> None:
@@ -110,13 +123,6 @@ class MeanModel(UserModel):
         slopes = self.function.slopes(theta, axes, weights=self.weights)
         return self.whiten(slopes.swapaxes(1, 2)).swapaxes(1, 2)
 
-    @property
-    def traceable(self) -> Callable[[Any], Any] | None:
-        """`whitened` for one point (d,), for JAX to trace with 64 bits on; None if it cannot."""
-        if self.function.traced_leaves is None:
-            return None
-        return lambda point: self.whiten(self.function.traced(point))
-
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:
         x, means = x.reshape(*x.shape[:2], self.size), self.function(theta)
@@ -130,13 +136,6 @@ class MeanModel(UserModel):
     def around(self, theta: Floats, standard: Floats) -> Floats:
         noise = standard * self.root if self.root.ndim == 1 else standard @ self.root.T
         return (self.function(theta)[:, None] + noise).reshape(len(theta), -1, *self.event_shape)
-
-    def rule(self, theta: Floats) -> Rule:
-        nodes, log_weights = standard_normal_rule(self.size)
-        return Rule(self.around(theta, nodes), np.tile(log_weights, (len(theta), 1)))
-
-    def draw(self, theta: Floats, size: int, seed: int) -> Floats:
-        return self.around(theta, np.random.default_rng(seed).standard_normal((size, self.size)))
 
     def breaks(self, theta: Floats) -> Floats | None:
         return None if self.event_shape else np.tile([-np.inf, np.inf], (len(theta), 1))

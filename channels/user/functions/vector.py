@@ -1,6 +1,6 @@
 """A user's function from the parameters to some numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,6 +28,15 @@ from channels.user.functions.slopes import with_exact_slopes
 
 # The exponential of a larger parameter, or its square, may overflow.
 OVERFLOWS = 300.0
+
+
+def flattened(result: Any) -> list[Any]:
+    """The numbers and arrays in nested containers, in the order in which they were written."""
+    if isinstance(result, Mapping):
+        result = list(result.values())
+    if isinstance(result, list | tuple | Iterator):
+        return [leaf for part in result for leaf in flattened(part)]
+    return [] if result is None else [result]
 
 
 class VectorFunction(Function):
@@ -97,7 +106,7 @@ class VectorFunction(Function):
         return points, self(points)
 
     def result(self, point: Any, *outcome: Any) -> list[Any]:
-        return jax.tree.leaves(self.read(self.function(*point)))
+        return flattened(self.read(self.function(*point)))
 
     def measure(self, leaves: Sequence[Any]) -> None:
         if not leaves or any(np.dtype(leaf.dtype).kind not in "biuf" for leaf in leaves):

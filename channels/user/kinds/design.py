@@ -7,7 +7,7 @@ import numpy as np
 
 from channels.arrays import Bools, Floats
 from channels.calculus.factors import condense
-from channels.calculus.hellinger import squared_hellinger
+from channels.calculus.hellinger import of_independent, squared_hellinger
 from channels.model import Model, Rule, WeightedScores
 from channels.user.kinds.model import MAX_NODES, UserModel
 
@@ -46,17 +46,15 @@ class Design(UserModel):
     """Observations that are independent given θ. The outcome has `shape`, then each one's own."""
 
     def __init__(self, parts: Sequence[Model], shape: tuple[int, ...]) -> None:
-        self.parts, self.space = list(parts), parts[0].space
-        self.event_shape = shape + parts[0].event_shape
+        self.parts, self.space, self.count = list(parts), parts[0].space, len(parts)
+        self.event_shape, self.own_shape = shape + parts[0].event_shape, parts[0].event_shape
 
     def components(self) -> list[Model]:
         return list(self.parts)
 
     def split(self, x: Floats) -> Floats:
         """Outcomes with the observations along a first axis."""
-        return np.moveaxis(
-            x.reshape(*x.shape[:2], len(self.parts), *self.parts[0].event_shape), 2, 0
-        )
+        return np.moveaxis(x.reshape(*x.shape[:2], self.count, *self.own_shape), 2, 0)
 
     def shaped(self, x: Floats) -> Floats:
         return x.reshape(*x.shape[:2], *self.event_shape)
@@ -74,10 +72,12 @@ class Design(UserModel):
         return Rule(self.shaped(nodes), log_weights)
 
     def draw(self, theta: Floats, size: int, seed: int) -> Floats:
-        pairs = zip(self.parts, seeds(seed, len(self.parts)), strict=True)
+        pairs = zip(self.parts, seeds(seed, self.count), strict=True)
         return self.shaped(np.stack([part.draw(theta, size, own) for part, own in pairs], axis=2))
 
     def finite_outcomes(self) -> Floats | None:
+        if self.count > math.log2(MAX_NODES):
+            return None
         lists, count = [], 1
         for part in self.parts:
             own = part.finite_outcomes()
@@ -88,15 +88,12 @@ class Design(UserModel):
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         terms = [condense(part.weighted_scores_in(theta, axes)) for part in self.parts]
-        return WeightedScores(
-            *(np.concatenate(field, axis=1) for field in zip(*terms, strict=True))
-        )
+        return WeightedScores(*map(np.hstack, zip(*terms, strict=True)))
 
     def edges(self, theta: Floats) -> Floats | None:
         found = [own for part in self.parts if (own := part.edges(theta)) is not None]
         return np.hstack(found) if found else None
 
     def hellinger(self, a: Floats, b: Floats) -> Floats:
-        return -np.expm1(
-            np.sum([np.log1p(-squared_hellinger(p, a, b)) for p in self.parts], axis=0)
-        )
+        each = [squared_hellinger(part, a, b) for part in self.parts]
+        return of_independent(np.stack(each, axis=1), len(a))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Bools, Floats, Ints
+from channels.arrays import Bools, Floats, Ints, frozen
 from channels.calculus.differences import CAUTION
-from channels.calculus.factors import share_of
+from channels.calculus.factors import revised, share_of
 from channels.calculus.probes import extent, inward
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.quadrature.kinks import affine_map
@@ -42,8 +42,10 @@ NUDGE = 1e-3
 RULE_DEPTH, DRAW_DEPTH = 1, 2
 # And for a last search for mass, which finds a line a thousandth as wide as its background.
 COMBING_DEPTH = 5
-# If nodes this faint hold this share of the information, tails are followed so many nats further.
-LOG_FAINT, TRUNCATED, FURTHER = np.log(1e-19), 1e-9, 500.0
+# If a tail's last nats hold this share of the information, it is followed so many further.
+LAST, TRUNCATED, FURTHER = 2.5, 1e-9, 500.0
+# More outcomes than this are not listed.
+MAX_LISTED = 10**6
 
 
 class Univariate(UserModel):
@@ -76,7 +78,7 @@ class Univariate(UserModel):
         return self.listed is not None and (len(self.listed) <= FEW or not self.consecutive)
 
     def integrate(
-        self, theta: Floats, depth: int = 0, further: Floats | float = 0.0
+        self, theta: Floats, depth: int = 0, further: float = 0.0
     ) -> tuple[Quadrature, dict[str, Any]]:
         """Panels for each point's law, and the options that it took to find all of its mass."""
 
@@ -126,7 +128,7 @@ class Univariate(UserModel):
     @np.errstate(all="ignore")
     def rule(self, theta: Floats) -> Rule:
         if len(theta) > POINTS:
-            return joined([self.rule(block) for block in blocks(theta)])
+            return Rule(*joined([self.rule(block) for block in blocks(theta)]))
         if self.summed:
             (nodes, log_weights), error = self.enumerated(theta), np.zeros(len(theta))
         else:
@@ -138,7 +140,8 @@ class Univariate(UserModel):
 
     def enumerated(self, theta: Floats) -> Rule:
         assert self.listed is not None
-        return Rule(np.tile(self.listed, (len(theta), 1)), self.log_prob(self.listed[None], theta))
+        outcomes = self.listed[None]
+        return Rule(outcomes.repeat(len(theta), axis=0), self.log_prob(outcomes, theta))
 
     @np.errstate(all="ignore")
     def draw(self, theta: Floats, size: int, seed: int) -> Floats:
@@ -173,8 +176,7 @@ class Univariate(UserModel):
         return self.all_breaks(theta) if self.kinked and len(theta) else self.support(theta)
 
     def all_breaks(self, theta: Floats) -> Floats:
-        found = [self.integrate(block)[0].occupied for block in blocks(theta)]
-        return joined([Rule(breaks, breaks) for breaks in found]).nodes
+        return widened([self.integrate(block)[0].occupied for block in blocks(theta)])
 
     def edges(self, theta: Floats) -> Floats | None:
         return self.support(theta) if self.discrete else self.breaks(theta)
@@ -185,13 +187,7 @@ class Univariate(UserModel):
             fine = self.normalized(log_totals := log_sum(log_weights))
             scores = self.scores_where(fine, theta, axes, nodes, log_weights)
             return WeightedScores(scores, log_weights - np.where(fine, log_totals, np.nan)[:, None])
-        terms = self.integrated_scores(theta, axes, 0.0)
-        # Scores can grow so fast that a tail without mass holds information, as for a mixture.
-        if (heavy := share_of(terms, terms.log_weights < LOG_FAINT) > TRUNCATED).any():
-            terms = self.integrated_scores(theta, axes, np.where(heavy, FURTHER, 0))
-            last = terms.log_weights < LOG_FAINT - FURTHER
-            terms.log_weights[share_of(terms, last) > TRUNCATED] = np.nan
-        return terms
+        return self.integrated_scores(theta, axes, 0.0)
 
     def scores_where(
         self, fine: Bools, theta: Floats, axes: Sequence[int], nodes: Floats, log_weights: Floats
@@ -203,7 +199,7 @@ class Univariate(UserModel):
         return scores
 
     def integrated_scores(
-        self, theta: Floats, axes: Sequence[int], further: Floats | float
+        self, theta: Floats, axes: Sequence[int], further: float
     ) -> WeightedScores:
         found, options = self.integrate(theta, further=further)
         moving = np.zeros((len(theta), 2), dtype=bool)
@@ -231,7 +227,15 @@ class Univariate(UserModel):
         else:
             off = mean > CENTRED * (size + 1 / extent(self.space, theta)[:, list(axes)])
             fine &= ~off.any(axis=1) | moving[:, 0] | moving[:, -1]
-        return WeightedScores(scores, np.where(fine[:, None], log_weights, np.nan))
+        terms = WeightedScores(scores, np.where(fine[:, None], log_weights, np.nan))
+        # Scores can grow so fast that a tail without mass holds information, as in a mixture.
+        last = log_weights < found.pieces.negligible.min() + LAST
+        if not (heavy := share_of(terms, last) > TRUNCATED).any():
+            return terms
+        if further:
+            terms.log_weights[heavy] = np.nan
+            return terms
+        return revised(terms, heavy, self.integrated_scores(theta[heavy], axes, FURTHER))
 
     def moving(self, theta: Floats, axes: Sequence[int], breaks: Floats) -> Bools:
         """Which of the points' breaks move along these axes."""
@@ -248,16 +252,28 @@ def nudged(space: Space, theta: Floats, axes: Sequence[int]) -> Floats:
     return theta + NUDGE * chosen * inward(space, theta) * extent(space, theta)
 
 
+def listed_counts(ends: Floats) -> Floats | None:
+    """All counts between ends (n, 2) and the ends themselves, if these stay put and are near."""
+    ends = ends[~np.isnan(ends).any(axis=1)]
+    low, high = ends[0]
+    if (ends != ends[0]).any() or not high - low < MAX_LISTED:
+        return None
+    return frozen(np.unique(np.r_[low, np.arange(np.ceil(low), high), high]))
+
+
 def blocks(theta: Floats) -> list[Floats]:
     return [theta[start : start + POINTS] for start in range(0, len(theta), POINTS)]
 
 
-def joined(rules: Sequence[Rule]) -> Rule:
-    """Rules for successive points, padded with weightless nodes to one width."""
-    m = max(rule.log_weights.shape[1] for rule in rules)
-    nodes, log_weights = [], []
-    for rule in rules:
-        extra = m - rule.log_weights.shape[1]
-        nodes.append(np.concatenate([rule.nodes, rule.nodes[:, -1:].repeat(extra, axis=1)], axis=1))
-        log_weights.append(np.pad(rule.log_weights, ((0, 0), (0, extra)), constant_values=-np.inf))
-    return Rule(np.concatenate(nodes), np.concatenate(log_weights))
+def widened(parts: Sequence[Floats], **how: Any) -> Floats:
+    """Rows of unequal length as one array. By default a short row repeats its last entry."""
+    width = max(part.shape[1] for part in parts)
+    gaps = ([(0, 0), (0, width - part.shape[1]), *[(0, 0)] * (part.ndim - 2)] for part in parts)
+    how = how or {"mode": "edge"}
+    return np.concatenate([np.pad(*pair, **how) for pair in zip(parts, gaps, strict=True)])
+
+
+def joined(parts: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """Rules or weighted scores of successive points, padded with weightless terms."""
+    values, log_weights = zip(*parts, strict=True)
+    return widened(values), widened(log_weights, constant_values=-np.inf)

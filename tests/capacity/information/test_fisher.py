@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -256,6 +257,16 @@ def test_shapes_follow_theta():
     assert (
         fisher_information(Bernoulli(), []).shape == cramer_rao_bound(Bernoulli(), []).shape == (0,)
     )
+
+
+def test_labelled_points_go_by_their_labels():
+    model, point = Normal((-5, 5), (0, 9)), {"sd": 2, "mean": 1}
+    for theta in (point, pd.Series(point), pd.DataFrame([point])):
+        assert_allclose(fisher_information(model, theta)[..., 0, 0], 1 / 4)
+    by_series = reparameterize(model, lambda s: pd.Series({"sd": s, "mean": 1}), {"s": (1, 3)})
+    assert_allclose(fisher_information(by_series, {"s": 2}), 1 / 2)
+    with pytest.raises(TypeError, match="real number"):
+        fisher_information(Bernoulli(), np.array([0.5j]))
 
 
 def test_the_normal_mean_and_variance():

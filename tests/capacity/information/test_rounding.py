@@ -55,6 +55,9 @@ def test_link_functions_of_scipy_keep_their_log_odds():
     for link in (special.ndtr, stats.norm.cdf):
         assert_allclose(fisher_information(coin(link), z), exact, 1e-9)
 
+    capped = coin(lambda z: special.expit(z) if z < 1e3 else 0.5)
+    assert fisher_information(capped, 2e3) == 0
+
     def changed(z):
         p = special.expit(z)
         p *= 0.7

@@ -20,7 +20,6 @@ from channels import (
 )
 from channels.calculus import (
     fisher_factor,
-    log_factor_diagonal,
     log_root_det_fisher,
     log_root_det_fisher_and_gradient,
     unidentified,
@@ -91,7 +90,6 @@ def test_the_factor_is_triangular():
     (factor,) = fisher_factor(Categorical(3), points)
     assert factor[1, 0] == 0
     assert_allclose(factor.T @ factor, np.diag([5, 2]) + 1 / 0.3)
-    assert_allclose(log_factor_diagonal(Categorical(3), points)[0], np.log(np.diag(factor)))
 
 
 def test_limits_at_ends():

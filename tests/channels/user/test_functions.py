@@ -41,6 +41,8 @@ def decay_information(times):
     [
         lambda t: t * np.arange(3),
         lambda t: [0, t, 2 * t],
+        lambda t: {"none": 0, "once": t, "double": 2 * t},
+        lambda t: (j * t for j in range(3)),
         lambda t: np.array([0 * t, t, 2 * t]),
         lambda t: np.cumsum(np.array([0, 1, 1]) * t),
         lambda t: np.sum([t, t]) * np.arange(3) / 2,
@@ -161,13 +163,6 @@ def test_a_model_does_not_follow_later_changes_to_an_array():
     assert_allclose(model.predictions(THETA), THETA * [1, 2])
 
 
-def test_the_traceable_form():
-    model = from_mean(global_decay, UNIT, np.diag([1, 2, 3, 4, 5.0]) + 0.5)
-    with jax.enable_x64(True):
-        assert_allclose(jax.jit(model.traceable)(THETA[0]), model.whitened(THETA)[0], 1e-14)
-    assert from_mean(lambda t: math.exp(t), UNIT, 1).traceable is None
-
-
 def test_a_rounded_constant_is_taken_out():
     model = from_log_prob(lambda x, t: -((x - t) ** 2) / 2 - 0.9189385, UNIT, Interval())
     assert_allclose(model.log_prob(np.ones((1, 1)), THETA), stats.norm.logpdf(1, THETA), 1e-13)
@@ -252,6 +247,7 @@ def test_wrong_values(build, message):
             lambda: from_distribution(lambda t: stats.wishart(3, [[t]]), UNIT),
             "distributions of vectors",
         ),
+        (lambda: from_log_prob(normal, UNIT, Interval), "is a class"),
         (lambda: from_log_prob(normal, UNIT, "real"), "outcomes must be"),
         (lambda: from_log_prob(lambda x, t: np.array([x, t]), UNIT, Interval()), "one number"),
         (lambda: from_mean(lambda t: jnp.float32(t), UNIT, 1), "float32"),
