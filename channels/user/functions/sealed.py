@@ -34,6 +34,10 @@ class Sealed(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        entries = np.fromiter(map(Sealed, np.ravel(self.value)), object)
+        return entries.reshape(np.shape(self.value)).astype(dtype or object)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         options.pop("out", None)
         return through(getattr(ufunc, method), *inputs, **options)
