@@ -21,8 +21,11 @@ def to_numpyro(prior: Prior) -> Any:
     return PriorDistribution(prior)
 
 
-def to_pymc(prior: Prior, name: str) -> Any:
-    """A free variable of the PyMC model being built: a scalar, or a vector of the parameters."""
+def to_pymc(prior: Prior, name: str, **options: Any) -> Any:
+    """A free variable of the PyMC model being built: a scalar, or a vector of the parameters.
+
+    `options` are PyMC's, such as `shape` or `dims` for independent copies.
+    """
     from capacity.adapters.for_pymc import variable
 
-    return variable(prior, name)
+    return variable(prior, name, **options)

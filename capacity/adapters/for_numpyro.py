@@ -42,6 +42,9 @@ class InSpace(_OfSpace, constraints.Constraint):
         # NumPyro allows its own simplex this much rounding.
         return inside & (x.sum(axis=-1) < 1 + 1e-6) if self.space.simplex else inside
 
+    def __repr__(self) -> str:
+        return f"InSpace({self.space})"
+
     def feasible_like(self, prototype: Any) -> Any:
         return OntoSpace(self.space)(jnp.zeros(jnp.shape(prototype)))
 

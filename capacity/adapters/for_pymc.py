@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import floatX
 
 from capacity.adapters.pytensor_graphs import joint_log_density, scalar_log_density
@@ -37,7 +38,7 @@ class OntoSpace(transforms.Transform):
         return constrain(self.space, pt.as_tensor(value), pt)[1]
 
 
-def variable(prior: Prior, name: str) -> Any:
+def variable(prior: Prior, name: str, **options: Any) -> Any:
     if not isinstance(name, str):
         raise TypeError(f"name must be the variable's name, as text, but is {name!r}.")
     space, start = prior.space, _start(prior)
@@ -54,10 +55,11 @@ def variable(prior: Prior, name: str) -> Any:
         floatX(start),
         logp=lambda value, _: log_density(prior, value),
         random=partial(_draw, prior),
-        support_point=lambda variable, size, point: point,
+        support_point=partial(_repeated, np.ndim(start)),
         signature=signature,
         default_transform=transform,
         class_name="Prior",
+        **options,
     )
 
 
@@ -69,6 +71,11 @@ def _start(prior: Prior) -> Floats:
     if prior.proper and all(isinstance(part, ScalarPrior) for part in parts):
         points = np.vstack([[part.ppf(0.5) for part in parts], points])
     return points[np.isfinite(prior.log_density(points)).argmax()]
+
+
+def _repeated(ndim: int, variable: Any, size: Any, point: Any) -> Any:
+    """The start for each copy. The variable's own shape would take a draw, which may be refused."""
+    return point if rv_size_is_none(size) else point + pt.shape_padright(pt.zeros(size), ndim)
 
 
 def _draw(prior: Prior, point: Floats, rng: Any = None, size: Any = None) -> Floats:

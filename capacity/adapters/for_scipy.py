@@ -1,5 +1,6 @@
 """A prior as a frozen SciPy distribution."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,38 @@ class PriorLaw(scipy.stats.rv_continuous):
 
     def _ppf(self, q: Floats) -> Floats:
         return self.prior.ppf(q)
+
+    def _sf(self, x: Floats) -> Floats:
+        """Counted from above, since 1 − cdf has no digits left in the upper tail."""
+        prior: Any = self.prior
+        mass = prior._mass("sf")
+        edges = mass.within.edges
+        u = np.clip(prior.curve.axis.stretch(np.asarray(x, np.float64)), *edges[[0, -1]])
+        return np.maximum(mass.above[np.searchsorted(edges[1:-1], u, "right")] - mass.within(u), 0)
+
+    def _isf(self, q: Floats) -> Floats:
+        from scipy.optimize.elementwise import find_root
+
+        prior: Any = self.prior
+        mass = prior._mass("isf")
+        after = np.searchsorted(-mass.above, -q).clip(1, len(mass.above) - 1)
+        with np.errstate(all="ignore"):
+            ends = prior.curve.axis.theta(mass.within.edges[[after - 1, after]])
+            found = find_root(lambda x, q: self._sf(x) / q - 1, tuple(ends), args=(q,))
+        return np.where(found.success, found.x, ends[1])
+
+    def _entropy(self) -> float:
+        """By the prior's own quadrature, as are the moments."""
+        prior: Any = self.prior
+        mass = prior._mass("entropy")
+        with np.errstate(all="ignore"):
+            u, log_weights = mass.rule()
+            weights = np.exp(prior.curve.in_u(u) + log_weights - mass.log_total)
+        return float(mass.log_total - weights[weights > 0] @ prior.curve(u[weights > 0]))
+
+    def _shape_info(self) -> list[Any]:
+        # `scipy.stats.make_distribution` asks for the shape parameters.
+        return []
 
     def _stats(self) -> tuple[float, ...]:
         """Moments by the prior's own quadrature, since SciPy's misses a narrow peak."""
@@ -69,7 +102,9 @@ class JointLaw:
     def rvs(self, size: Any = None, random_state: Any = None) -> Floats:
         """Draws of shape (*size, d). As in SciPy, they differ each time unless seeded."""
         shape = () if size is None else tuple(np.atleast_1d(size))
-        draws = self.prior.sample(int(np.prod(shape)), np.random.default_rng(random_state))
+        # With no state given, SciPy draws from NumPy's global one, which np.random.seed sets.
+        seed = np.random.randint(2**31, size=4) if random_state is None else random_state  # noqa: NPY002
+        draws = self.prior.sample(max(n := math.prod(shape), 1), np.random.default_rng(seed))[:n]
         return draws.reshape(*shape, self.dim)
 
     def __repr__(self) -> str:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,14 @@ from capacity.inference.posteriors.atomic import AtomicPosterior
 from capacity.inference.posteriors.joint import JointPosterior
 from capacity.inference.posteriors.scalar import ScalarPosterior
 from capacity.inference.propriety import followed, improper, require_falling, unresolved
-from capacity.inference.quadrature.nested import TOLERANCES, Nest, log_marginal
-from capacity.inference.quadrature.panels import Integrals
+from capacity.inference.quadrature.nested import TOLERANCES
+from capacity.inference.quadrature.order import Order
 from capacity.inference.search.climbing import Peaks
 from capacity.inference.search.landscape import Landscape
 from capacity.inference.search.mode import highest
 from capacity.inference.search.ripples import TooRough
 from capacity.inference.stretching import Stretching
 from capacity.information.mutual import prior_for
-from capacity.priors.coordinates import subspace
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior_density import PriorDensity
 from capacity.results.atoms import AtomicPrior
@@ -122,16 +120,16 @@ def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:
         result = ScalarPosterior.from_curve(space, curve, "Posterior")
     if result and result.proper is False:
         raise improper(space, " ".join(result.notes))
-    integral = _integrate(height, stretch, peaks := landscape.peaks(stretch, height))
-    reached = integral.panels.ends[[0, -1], [0, 1]]
+    order = _integrate(stretch, height, landscape.peaks(stretch, height))
+    reached = order.integral.panels.ends[[0, -1], [0, 1]]
     if result and result.proper is None and (abs(reached) > abs(stretch.reach[:, 0])).any():
         raise unresolved(space, "its tail is too close to diverging")
     # The two integrals share no nodes. The interpolant reaches further, and may find more mass.
     if result and result.proper and result.error < WORST_ERROR:
-        shortfall = integral.log_totals[0] - result.log_normalizer
-        if not shortfall > 1e-7 + 10 * integral.errors[0]:
+        shortfall = order.log_total - result.log_normalizer
+        if not shortfall > 1e-7 + 10 * order.integral.errors[0]:
             return result
-    return _marginal(height, stretch, peaks, integral, _checked(space, [integral]))
+    return _marginal(order, _checked(space, [order]))
 
 
 def _joint(height: LogPosterior, landscape: Landscape) -> JointPosterior:
@@ -139,38 +137,27 @@ def _joint(height: LogPosterior, landscape: Landscape) -> JointPosterior:
         require_falling(height, landscape)
     space, d = landscape.space, landscape.space.dimension
     stretches = [landscape.stretch(j) for j in range(d)]
-    peaks = [landscape.peaks(stretch, height) for stretch in stretches]
-    found = [_integrate(height, *pair) for pair in zip(stretches, peaks, strict=True)]
-    totals = np.nan_to_num([integral.log_totals[0] for integral in found], nan=-np.inf)
-    best = int(totals.argmax())
-    _checked(space, [found[best]])
+    orders = [_integrate(each, height, landscape.peaks(each, height)) for each in stretches]
+    totals = np.nan_to_num([order.log_total for order in orders], nan=-np.inf)
+    best = orders[totals.argmax()]
+    _checked(space, [best])
     # A section across a bent ridge has peaks that no peak of the whole predicts. An order that
     # missed them falls short, and is shown where the best order found the mass.
-    for j in np.flatnonzero(totals < totals[best] - 10 * TOLERANCES[d]):
+    for j in np.flatnonzero(totals < totals.max() - 10 * TOLERANCES[d]):
+        stretch, peaks = orders[j].stretch, orders[j].peaks
         levels = scipy.stats.qmc.Halton(d, scramble=False).random(WITNESSES + 1)[1:]
-        nest = Nest.of(stretches[best], height, peaks[best])
-        u = nest.draw(peaks[best].in_one_row(), np.zeros(WITNESSES, int), levels).u
-        points = np.vstack([stretches[best].points(u), highest(stretches[j], height, peaks[j].u)])
-        u = np.clip(stretches[j].coordinates(points), *stretches[j].reach)
-        peaks[j] = peaks[j].joined(peaks[j].massless_at(u))
-        found[j] = _integrate(height, stretches[j], peaks[j])
-    error = _checked(space, found)
-    orders = zip(stretches, peaks, found, strict=True)
-    marginals = tuple(_marginal(height, *order, error) for order in orders)
-    return JointPosterior.from_integrals(
-        height, totals[best], stretches[best], peaks[best], marginals
-    )
+        points = np.vstack([best.quantiles(levels), highest(stretch, height, peaks.u)])
+        u = np.clip(stretch.coordinates(points), *stretch.reach)
+        orders[j] = _integrate(stretch, height, peaks.joined(peaks.massless_at(u)))
+    error = _checked(space, orders)
+    return JointPosterior.from_order(best, tuple(_marginal(order, error) for order in orders))
 
 
-def _marginal(
-    height: LogDensity, stretch: Stretching, peaks: Peaks, integral: Integrals, error: float
-) -> ScalarPosterior:
-    """The posterior of the parameter that an integral has outermost."""
-    space = subspace(stretch.frame.space, stretch.frame.order[:1])
-    afresh = partial(log_marginal, stretch, height, peaks, integral.log_totals[0])
-    result = ScalarPosterior.from_panels(space, stretch.axes[0], integral, error, afresh)
+def _marginal(order: Order, error: float) -> ScalarPosterior:
+    result = ScalarPosterior.from_order(order, error)
     if not abs(result.log_normalizer) < WORST_ERROR:
-        raise unresolved(stretch.frame.space, f"the tails of {space.names[0]} cannot be followed")
+        cause = f"the tails of {result.space.names[0]} cannot be followed"
+        raise unresolved(order.stretch.frame.space, cause)
     return result
 
 
@@ -188,17 +175,17 @@ def _require_interpolated(prior: Any, result: Any) -> None:
                 )
 
 
-def _integrate(height: LogDensity, stretch: Stretching, peaks: Peaks) -> Integrals:
-    integral = Nest.of(stretch, height, peaks).integrals(peaks.in_one_row())[0]
-    if integral.diverges[0]:
+def _integrate(stretch: Stretching, height: LogDensity, peaks: Peaks) -> Order:
+    order = Order.of(stretch, height, peaks)
+    if order.integral.diverges[0]:
         raise improper(stretch.frame.space, "Its integral diverges.")
-    return integral
+    return order
 
 
-def _checked(space: Space, integrals: list[Integrals]) -> float:
+def _checked(space: Space, orders: list[Order]) -> float:
     """The relative error of integrals in different orders, which share no nodes."""
-    totals = np.concatenate([one.log_totals for one in integrals])
-    error = float(max(np.ptp(totals), *(one.errors[0] for one in integrals)))
+    spread = np.ptp([order.log_total for order in orders])
+    error = float(max(spread, *(order.integral.errors[0] for order in orders)))
     if not error < WORST_ERROR:
         raise unresolved(space, "its integral does not settle")
     return error

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from capacity.inference.likelihood import Likelihood
-from capacity.inference.stretching import attempt
+from capacity.priors.line.reader import attempt
 from capacity.priors.prior_density import PriorDensity
 from channels.arrays import Floats
 

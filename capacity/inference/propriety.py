@@ -11,11 +11,11 @@ from capacity.inference.quadrature.nested import Nest
 from capacity.inference.search.climbing import DEPTH
 from capacity.inference.search.landscape import Landscape
 from capacity.inference.search.ripples import TooRough
-from capacity.inference.stretching import Stretching, attempt
+from capacity.inference.stretching import Stretching
 from capacity.priors.axis import Axis
 from capacity.priors.coordinates import subspace
 from capacity.priors.line.curve import LogCurve, trace
-from capacity.priors.line.reader import LogDensity, Reader
+from capacity.priors.line.reader import LogDensity, Reader, attempt
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats
 from channels.space import Space

@@ -21,16 +21,6 @@ FARTHEST = 600.0
 BASELINE = 2.0
 
 
-def attempt(height: LogDensity, points: Floats) -> Floats:
-    """The values, with NaN where the model refuses: at 1e-200, say, which may not matter."""
-    try:
-        return height(points)
-    except (ValueError, ArithmeticError):
-        if len(points) == 1:
-            return np.array([np.nan])
-        return np.concatenate([attempt(height, half) for half in np.array_split(points, 2)])
-
-
 @dataclass(frozen=True, eq=False)
 class Stretching:
     """One stretched coordinate for each of the frame's."""

@@ -70,7 +70,8 @@ def _ends(part: Any) -> Floats:
 
 def _independent(parts: list[Any], points: Floats) -> Floats:
     pairs = zip(parts, points.T, strict=True)
-    return sum(p.log_density(x[:, None]) if isinstance(p, Prior) else p.logpdf(x) for p, x in pairs)
+    logs = [p.log_density(x[:, None]) if isinstance(p, Prior) else p.logpdf(x) for p, x in pairs]
+    return np.sum(logs, axis=0)
 
 
 def _joint(prior: Any, points: Floats) -> Floats:

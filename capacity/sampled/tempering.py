@@ -6,6 +6,8 @@ steers: the weights undo it, so its errors cost efficiency and add no bias.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
@@ -32,7 +34,8 @@ LEAPS = 0.1
 def divergence_from(model: Model, k: int, point: Floats, seed: int) -> Callable[[Floats], Floats]:
     """D, a function of points (n, d) that is zero at this one."""
     if (centre := whitened_means(model, point[None])) is not None:
-        return lambda at: k * ((whitened_means(model, at) - centre) ** 2).sum(axis=1) / 2
+        means: Any = partial(whitened_means, model)
+        return lambda at: k * ((means(at) - centre) ** 2).sum(axis=1) / 2
     x = model.draw(point[None], OBSERVATIONS, seed)
     own = model.log_prob(x, point[None])
 

@@ -29,7 +29,7 @@ def through_turns(model: Model, axis: Floats) -> Floats:
 
 def creases(model: Model, grid: Floats) -> tuple[Floats, Ints]:
     """Where the lines of a product grid (…, d) cross a crease, and each one's nearest point."""
-    numbers = np.arange(grid[..., 0].size).reshape(grid.shape[:-1])
+    numbers: Ints = np.arange(grid[..., 0].size).reshape(grid.shape[:-1])
     theta, found = grid.reshape(numbers.size, -1), []
 
     def crossings(lines: Ints) -> tuple[Floats, Ints]:
@@ -70,7 +70,7 @@ def turns(model: Model, lines: Floats, sharpness: float) -> tuple[tuple[Ints, ..
     low, found, high = (lines[line, index + step] for step in (-1, 0, 1))
     for _ in range(ZOOMS if len(line) else 0):
         tried = np.linspace(low, high, SOUGHT, axis=1)
-        ways = sum(length(end[line, index, None], tried[inner]) for end in (before, after))
-        best = np.nan_to_num(ways).argmax(axis=1)
+        legs = [length(end[line, index, None], tried[inner]) for end in (before, after)]
+        best = np.nan_to_num(np.add(*legs)).argmax(axis=1)
         low, found, high = (tried[np.arange(len(line)), best + step] for step in range(3))
     return (line, index), found

@@ -22,7 +22,7 @@ from capacity.information.fisher import fisher_information
 from capacity.priors.checks import require_continuous, require_one_parameter, require_regular
 from capacity.priors.prior_density import PriorDensity
 from capacity.results.estimate import with_errors
-from channels.arrays import Floats, Ints, count, repeats
+from channels.arrays import Floats, Ints, count, read_seed, repeats
 from channels.model import Model
 
 # Sampled data sets give a coverage of 0.95 to a standard error of 0.002.
@@ -60,6 +60,7 @@ def coverage(
     """
     low, high = probabilities(level, side)
     density, k, samples = _arguments("coverage", model, prior, k, samples)
+    seed = read_seed(seed)
 
     def covers(below: Floats) -> Floats:
         return np.where((below >= low - TIE) & (below <= high + TIE), 1.0, 0.0)
@@ -96,6 +97,7 @@ def distance_to_normal(
     total variation falls to zero, as 1/√k. `samples` and `standard_error` are as for `coverage`.
     """
     density, k, samples = _arguments("distance_to_normal", model, prior, k, samples)
+    seed = read_seed(seed)
     require_regular(model, "distance_to_normal")
 
     def at(value: float) -> Floats:

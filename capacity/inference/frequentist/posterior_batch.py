@@ -11,10 +11,10 @@ from capacity.inference.frequentist.experiments import LogLikelihood
 from capacity.inference.quadrature.panels import FINE, ROUGH, Accuracy, Integrals, integrate
 from capacity.inference.search.climbing import summits_above
 from capacity.inference.search.ripples import TooRough, grid_summits, resolved_line
-from capacity.inference.stretching import Stretching, attempt
+from capacity.inference.stretching import Stretching
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV
-from capacity.priors.line.reader import LogDensity
+from capacity.priors.line.reader import LogDensity, attempt
 from capacity.priors.prior_density import PriorDensity
 from channels.arrays import Floats, Ints
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from capacity.inference.arguments import position
 from capacity.inference.posteriors.scalar import ScalarPosterior
-from capacity.inference.quadrature.nested import Nest
-from capacity.inference.search.climbing import Peaks
+from capacity.inference.quadrature.order import Order
 from capacity.inference.search.mode import highest
 from capacity.inference.stretching import Stretching
 from capacity.priors.coordinates import from_stretched
@@ -18,7 +17,7 @@ from capacity.priors.joint.coupled import Block
 from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.line.reader import LogDensity
-from channels.arrays import Floats, count
+from channels.arrays import Floats, count, read_seed
 
 # The step of a central difference, in conditional standard deviations.
 DIFFERENCE = 1e-4
@@ -30,30 +29,21 @@ CONTOURS, GRID = (0.95, 0.68), 161
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JointPosterior(JointPrior):
-    """A posterior density with its `marginals`. `peaks` are in the `stretch`'s coordinates."""
+    """A posterior density with its `marginals`, and the `order` of integration that draws it."""
 
-    stretch: Stretching
-    peaks: Peaks
+    order: Order
     marginals: tuple[ScalarPosterior, ...]
 
     @classmethod
-    def from_integrals(
-        cls,
-        height: LogDensity,
-        log_total: float,
-        stretch: Stretching,
-        peaks: Peaks,
-        marginals: tuple[ScalarPosterior, ...],
-    ) -> Self:
+    def from_order(cls, order: Order, marginals: tuple[ScalarPosterior, ...]) -> Self:
+        stretch, height, log_total = order.stretch, order.height, order.log_total
         frame, d = stretch.frame, len(marginals)
         block = Block(frame.box, height, Integral(True, log_total, marginals[0].error))
         parts = Product(frame, [list(range(d))], [block])
-        steps = DIFFERENCE / np.linalg.norm(np.linalg.inv(peaks.root), axis=1).max(axis=0)
+        steps = DIFFERENCE / np.linalg.norm(np.linalg.inv(order.peaks.root), axis=1).max(axis=0)
         gradient = partial(_differentiate, height, stretch, steps)
-        return cls(
-            frame.space, "Posterior", (), parts, height, gradient, log_total, None,
-            stretch, peaks, marginals,
-        )  # fmt: skip
+        fields = frame.space, "Posterior", (), parts, height, gradient, log_total, None
+        return cls(*fields, order, marginals)
 
     def marginal(self, name: str) -> ScalarPosterior:
         """The posterior of one parameter, with the others integrated out."""
@@ -61,7 +51,7 @@ class JointPosterior(JointPrior):
 
     def mode(self) -> Floats:
         """The point of greatest joint density."""
-        return highest(self.stretch, self.function, self.peaks.u)
+        return highest(self.order.stretch, self.function, self.order.peaks.u)
 
     def mean(self) -> Floats:
         """Each parameter's mean. It is refused if one of them has none."""
@@ -74,13 +64,10 @@ class JointPosterior(JointPrior):
     @np.errstate(all="ignore")
     def sample(self, n: int, seed: Any = 0) -> Floats:
         """n independent draws, (n, d), by inverting each conditional CDF in turn."""
-        n, random, draws = count("n", n), np.random.default_rng(seed), []
-        nest = Nest.of(self.stretch, self.function, self.peaks)
+        n, random, draws = count("n", n), np.random.default_rng(read_seed(seed)), []
+        # The last sliver before a cliff may hold no mass, and is drawn from again.
         while n:
-            levels = random.random((min(n, DRAWS), self.space.dimension))
-            u = nest.draw(self.peaks.in_one_row(), np.zeros(len(levels), int), levels).u
-            # The last sliver before a cliff may hold no mass, and is drawn from again.
-            draws.append(self.stretch.points(u[np.isfinite(u).all(axis=1)]))
+            draws.append(self.order.quantiles(random.random((min(n, DRAWS), self.space.dimension))))
             n -= len(draws[-1])
         return np.vstack(draws)
 

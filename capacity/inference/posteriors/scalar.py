@@ -10,10 +10,12 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from capacity.inference.arguments import position, probabilities
-from capacity.inference.quadrature.panels import ROUGH, Integrals
+from capacity.inference.quadrature.order import Order
+from capacity.inference.quadrature.panels import ROUGH
 from capacity.inference.search.mode import highest
 from capacity.inference.stretching import Stretching
 from capacity.priors.axis import Axis
+from capacity.priors.coordinates import subspace
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.curve import LogCurve
 from capacity.priors.line.mass import Mass
@@ -22,7 +24,6 @@ from capacity.priors.line.reader import LogDensity
 from capacity.priors.line.tails import Tail
 from capacity.priors.scalar import ScalarPrior
 from channels.arrays import Floats
-from channels.space import Space
 
 # A tail that falls as θ^−(2 + this), or more slowly, is not told from one that has no mean.
 MARGIN = 0.01
@@ -47,10 +48,9 @@ class ScalarPosterior(ScalarPrior):
     afresh: LogDensity | None = None
 
     @classmethod
-    def from_panels(
-        cls, space: Space, axis: Axis, integrals: Integrals, error: float, afresh: LogDensity
-    ) -> Self:
-        """The density whose log, in the axis's coordinate, one row of panels interpolates."""
+    def from_order(cls, order: Order, error: float) -> Self:
+        """The density of the outermost parameter, whose log the integral's panels interpolate."""
+        frame, axis, integrals = order.stretch.frame, order.stretch.axes[0], order.integral
         known = np.flatnonzero(~np.isnan(integrals.panels.logs).any(axis=1))
         panels = integrals.panels.pick(np.arange(known[0], known[-1] + 1))
         logs = panels.logs - integrals.log_totals
@@ -71,7 +71,8 @@ class ScalarPosterior(ScalarPrior):
         body = Piecewise(edges, powers.T.copy())
         tails = _tail(axis, body, edges[1], edges[0]), _tail(axis, body, edges[-2], edges[-1])
         curve = LogCurve(axis, body, tails, errors)
-        return cls(space, "Posterior", (), curve, Mass.of(curve), True, error, afresh)
+        space = subspace(frame.space, frame.order[:1])
+        return cls(space, "Posterior", (), curve, Mass.of(curve), True, error, order.log_marginal)
 
     def logpdf(self, theta: ArrayLike) -> Any:
         """The log density, −∞ outside the range. JAX input gives JAX output, and can be traced."""

@@ -4,7 +4,6 @@ Every inner integral finds its own peaks, starting from where the outer ones pre
 nodes follow a ridge however thin, slanted or curved it is.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,7 +12,6 @@ import numpy as np
 from capacity.inference.quadrature.panels import (
     AROUND,
     FINE,
-    ROUGH,
     Accuracy,
     Integrals,
     edges_around,
@@ -119,7 +117,10 @@ class Nest:
                 result.u[own], result.widths[own] = self.draw(batch, rows[own] - start, levels[own])
             return result
         self.evaluations = 0
-        integrals, peaks = self.integrals(guesses)
+        return self.drawn_from(*self.integrals(guesses), rows, levels)
+
+    def drawn_from(self, integrals: Integrals, peaks: Peaks, rows: Ints, levels: Floats) -> Draws:
+        """`draw`, where the rows' integrals and peaks are known."""
         panel, x = _quantiles(integrals, rows, levels[:, 0])
         u = pieces.place(integrals.panels.ends[panel], x[:, None])
         widths = peaks.root[:, :, 0, 0].min(axis=1)[rows, None]
@@ -141,21 +142,6 @@ class Nest:
             exact = self.draw(inner, np.arange(unsure.sum()), levels[unsure, 1:])
             rest.u[unsure], rest.widths[unsure] = exact
         return Draws(np.hstack([u, rest.u]), np.hstack([widths, rest.widths]))
-
-
-def log_marginal(
-    stretch: Stretching, height: LogDensity, peaks: Peaks, log_total: float, points: Floats
-) -> Floats:
-    """The log density of the first parameter at points (n, 1); NaN where it cannot be had."""
-    if len(stretch.axes) == 1:
-        return height(points) - log_total
-    nest, axis = Nest(stretch.pull(height), -np.inf, stretch.mirrored), stretch.axes[0]
-    u, logs = axis.stretch(points[:, 0]), np.full(len(points), np.nan)
-    with suppress(TooRough):
-        for rows in np.array_split(np.arange(len(u)), -(-len(u) * len(peaks.u) // BATCH)):
-            found = nest.integrals(given(peaks.in_one_row().pick(0 * rows), u[rows]))[0]
-            logs[rows] = np.where(found.errors < ROUGH, found.log_totals, np.nan)
-    return logs - axis.log_slope(u) - log_total
 
 
 def given(peaks: Peaks, values: Floats) -> Peaks:

@@ -34,6 +34,18 @@ def test_moments_of_narrow_and_heavy_posteriors():
     assert two.mean() == pytest.approx(6, rel=1e-4)
 
 
+def test_upper_tail_and_entropy():
+    model = Poisson((0, np.inf))
+    law = capacity.posterior(model, capacity.jeffreys_prior(model), 3).to_scipy()
+    wanted, x = scipy.stats.gamma(3.5), np.array([0.1, 3, 60])
+    assert law.logsf(x) == pytest.approx(wanted.logsf(x), abs=1e-9)
+    assert law.isf(wanted.sf(x)) == pytest.approx(x, rel=1e-8)
+    assert scipy.stats.make_distribution(law.dist)().median() == pytest.approx(wanted.median())
+    model = Normal((-np.inf, np.inf), 1e-3)
+    narrow = capacity.posterior(model, capacity.jeffreys_prior(model), 1e6).to_scipy()
+    assert narrow.entropy() == pytest.approx(scipy.stats.norm(0, 1e-3).entropy(), abs=1e-6)
+
+
 def test_improper_prior_has_a_density_and_no_draws():
     law = capacity.jeffreys_prior(Poisson((0, np.inf))).to_scipy()
     assert law.pdf(1) / law.pdf(4) == pytest.approx(2)
