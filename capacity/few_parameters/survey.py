@@ -21,20 +21,22 @@ MIXED = 1.5
 # A crest with a kink along it would need millions of boxes. Its height changes smoothly, so within
 # half a cell it is followed only in this many, those that have come nearest to it.
 CREST = 96
+# After this many cuts along each axis the top of the crest is placed, and so few are enough.
+PLACED, LAST = 22, 8
 # Past this many cuts, the boxes left count in the bound as they are.
 MOST_LEVELS = 200
 
 
 class Boxes(NamedTuple):
-    """Boxes, the function at three points along each axis, each axis's part of the error, the
-    factors of its estimate, and which of the first boxes each was cut from.
+    """Boxes, the function at three points along each axis, each axis's part of the error, whether
+    the function may be rough there, and the quarter of a root cell that each lies in.
     """
 
     lower: Floats
     widths: Floats
     values: Floats
     errors: Floats
-    caution: Floats
+    rough: Bools
     origins: Ints
 
     def take(self, kept: Bools) -> "Boxes":
@@ -57,13 +59,16 @@ def survey(
     highest first. The curve is smooth wherever the model is, unless it is called `rough`.
     """
     points, index = cells.probes
-    caution = np.where((cells.rough | rough)[:, None], AT_CUSP, SMOOTH)
-    boxes = quarters(cells, np.minimum(curve(points), HUGE)[index], caution)
+    boxes = quarters(cells, np.minimum(curve(points), HUGE)[index], cells.rough | rough)
     found, highest, upper, dimension = [], floor, -np.inf, points.shape[1]
     for level in range(MOST_LEVELS + 1):
         highest = max(highest, boxes.values.max())
         worth = floor + share * (highest - floor)
-        errors = boxes.errors + MIXED * misfit(boxes.values, dimension)
+        misses = MIXED * misfit(boxes.values, dimension)
+        errors = boxes.errors + misses
+        # A jump may come into view by cuts along one axis, and must then be cut along the others.
+        lasting = boxes.rough[:, None] & (boxes.widths > 0)
+        boxes = boxes._replace(errors=np.maximum(boxes.errors, lasting * misses))
         error = errors.sum(axis=1)
         tops, places = Quadratics.through(boxes.values, dimension).tops()
         wanted = np.maximum(slack, (1 - share) * ROUGH * (np.maximum(tops, worth) - floor))
@@ -73,8 +78,8 @@ def survey(
         found.append(peaks[(error <= wanted) & (tops + error > worth - slack)])
         if not live.any():
             break
-        if np.count_nonzero(live) > CREST:
-            live[live] = nearest(boxes.origins[live], boxes.values[live].max(axis=1))
+        if np.count_nonzero(live) > (most := CREST if level < PLACED * dimension else LAST):
+            live[live] = ranks(boxes.origins[live], boxes.values[live].max(axis=1)) < most
         boxes = halves(curve, boxes.take(live), errors[live].argmax(axis=1))
     peaks = np.vstack(found)
     peaks = peaks[np.argsort(-peaks[:, 0])]
@@ -82,28 +87,34 @@ def survey(
     return Survey(peaks[:, 1:].clip(0, 1), peaks[:, 0], float(upper) if upper < HUGE else np.inf)
 
 
-def roughness(values: Floats, axis: int, caution: Floats) -> Floats:
+def roughness(values: Floats, axis: int, rough: Bools) -> Floats:
     """For each row, the most by which parabolas along an axis of five points may miss."""
     thirds = np.diff(values, 3, axis)
-    third, fourth = caution.T.reshape(2, -1, *[1] * (values.ndim - 1))
+    third, fourth = np.where(rough[:, None], AT_CUSP, SMOOTH).T.reshape(
+        2, -1, *[1] * (values.ndim - 1)
+    )
     terms = third * np.abs(thirds) + fourth * np.abs(np.diff(thirds, axis=axis))
     return terms.reshape(len(values), -1).max(axis=1)
 
 
-def quarters(cells: Cells, values: Floats, caution: Floats) -> Boxes:
+def quarters(cells: Cells, values: Floats, rough: Bools) -> Boxes:
     """The cells, halved along every axis, from the values at their probes."""
     dimension = cells.lower.shape[1]
     shaped = values.reshape(-1, *[SIDE] * dimension)
-    errors = np.column_stack([roughness(shaped, 1 + axis, caution) for axis in range(dimension)])
+    errors = np.column_stack([roughness(shaped, 1 + axis, rough) for axis in range(dimension)])
     corners, widths = lattice(2, dimension), (cells.upper - cells.lower) / 2
     own = 2 * (corners[:, None] + lattice(3, dimension)) @ SIDE ** np.arange(dimension)[::-1]
+    lower = (cells.lower[:, None] + widths[:, None] * corners).reshape(-1, dimension)
+    roots = cells.roots.repeat(len(corners))
+    beyond = lower >= (cells.tree.lower[roots] + cells.tree.upper[roots]) / 2
+    origins = len(corners) * roots + beyond @ 2 ** np.arange(dimension)
     return Boxes(
-        (cells.lower[:, None] + widths[:, None] * corners).reshape(-1, dimension),
+        lower,
         widths.repeat(len(corners), axis=0),
         values[:, own.astype(int)].reshape(-1, 3**dimension),
         errors.repeat(len(corners), axis=0),
-        caution.repeat(len(corners), axis=0),
-        np.arange(len(cells) * len(corners)),
+        rough.repeat(len(corners), axis=0),
+        origins,
     )
 
 
@@ -123,17 +134,17 @@ def misfit(values: Floats, dimension: int) -> Floats:
     return (blame * (np.abs(misses).max(axis=0) / np.maximum(blame.sum(axis=0), TINY))).T
 
 
-def nearest(origins: Ints, heights: Floats) -> Bools:
-    """Which boxes are among the CREST highest of their origin."""
+def ranks(origins: Ints, heights: Floats) -> Ints:
+    """How many boxes of the same origin are higher than each."""
     order = np.lexsort((-heights, origins))
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(origins[order], origins[order])
-    return ranks < CREST
+    return (np.arange(len(order)) - np.searchsorted(origins[order], origins[order]))[
+        order.argsort()
+    ]
 
 
 def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
     """Each box cut in two across its axis, with the function at the points that this adds."""
-    lower, widths, values, errors, caution, origins = boxes
+    lower, widths, values, errors, rough, origins = boxes
     count, dimension = lower.shape
     rows, line = np.arange(count), lines(dimension)[axes]
     nodes = lattice(3, dimension)[line]
@@ -148,12 +159,15 @@ def halves(curve: Curve, boxes: Boxes, axes: Ints) -> Boxes:
         along[thin] = along[thin, side, None]
         lower[thin, axes[thin]] += widths[thin, axes[thin]] * side / (SIDE - 1)
         widths[thin, axes[thin]] = 0
+        # A slanted jump still crosses what is left.
+        errors[thin] += np.ptp(along[thin], axis=(1, 2))[:, None]
+        errors[thin] *= widths[thin] > 0
 
     widths[rows, axes] /= 2
-    errors[rows, axes] = roughness(along, 1, caution)
+    errors[rows, axes] = roughness(along, 1, rough)
     second, others = lower.copy(), values.copy()
     second[rows, axes] += widths[rows, axes]
     values[rows[:, None, None], line] = along[:, :3]
     others[rows[:, None, None], line] = along[:, 2:]
-    pairs = zip(boxes, (second, widths, others, errors, caution, origins), strict=True)
+    pairs = zip(boxes, (second, widths, others, errors, rough, origins), strict=True)
     return Boxes._make(map(np.concatenate, pairs))

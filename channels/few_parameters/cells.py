@@ -25,7 +25,8 @@ BATCH = 64
 class Cells:
     """The leaves of a binary tree of boxes. `lengths` are their sides, in standard deviations.
 
-    In a `rough` cell the model may have a kink, a cusp or a jump.
+    In a `rough` cell the model may have a kink, a cusp or a jump. `roots` are the nodes that
+    the leaves would be, had they not been cut for that.
     """
 
     tree: "Tree"
@@ -34,6 +35,7 @@ class Cells:
     upper: Floats
     lengths: Floats
     rough: Bools
+    roots: Ints
 
     def __len__(self) -> int:
         return len(self.leaves)

@@ -1,21 +1,25 @@
 """Cutting the cube into cells, within each of which a model changes little and as foretold."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
 from channels.few_parameters.cells import SIDE, Cells, Distance, Embedding, Tree, spread
-from channels.refusals import too_large
+from channels.refusals import NoRoute, too_large
 from channels.statistics.law import blocks
 
 # A cell's probes are at most half a standard deviation apart.
 LONGEST = 2.0
 # However little the model changes, a cell spans at most this share of each axis.
 WIDEST = 0.25
-# The probes of a narrower cell are no longer distinct floats.
-NARROWEST = 2.0**-50
+# The probes of a narrower cell are no longer distinct floats: a share of its place, or near zero of
+# LEAST, so that a range may span that ratio.
+NARROWEST, LEAST = 2.0**-50, 2.0**-150
 MAX_CELLS = 40_000
+# A cell with this share of its length in one step holds a jump.
+SHEER = 0.95
 # A witness shows something new if the probes' interpolant misses it by this many times what they
 # show of its own error, and by more than UNSEEN standard deviations.
 SURPRISE = 2.0
@@ -46,14 +50,14 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
     seen, homes = embed(witnesses), tree.descend(witnesses)
     room = 2 * MAX_CELLS
     lengths, rough, marked = np.empty((room, dimension)), np.zeros(room, bool), np.zeros(room, bool)
+    roots = np.arange(room)
     while len(fresh):
-        if len(tree.axes) > room:
-            raise too_large(f"its range needs more than {MAX_CELLS} cells, two deviations wide")
         lower, widths = tree.lower[fresh], tree.upper[fresh] - tree.lower[fresh]
         features = sample(embed, lower, widths, EVEN)
         lengths[fresh] = sides(features, distance)
         urgency = np.where(lengths[fresh] > LONGEST, lengths[fresh], 0)
 
+        plain = urgency.any(axis=1)
         if given and len(short := np.flatnonzero(~urgency.any(axis=1))):
             (tested,) = np.nonzero(np.isin(homes, fresh[short]))
             cell = np.searchsorted(fresh, homes[tested])
@@ -74,13 +78,19 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
                 changed = embed(moved.reshape(-1, dimension)).reshape(len(cell), dimension, -1)
                 urgency[cell] = 0
                 np.maximum.at(urgency, cell, distance(changed, seen[tested, None]))
-                marked[fresh[cell]] = True
+                marked[fresh[cell]] = plain[cell] = True
 
-        urgency[widths <= NARROWEST] = 0
+        urgency[widths <= NARROWEST * np.maximum(lower, LEAST)] = 0
         cut = urgency.any(axis=1)
-        settled, inherited = fresh[~cut & marked[fresh]], marked[fresh[cut]].repeat(2)
+        settled, parents = fresh[~cut & marked[fresh]], fresh[cut].repeat(2)
         fresh = tree.split(fresh[cut], urgency[cut].argmax(axis=1))
-        marked[fresh[fresh < room]], marked[settled] = inherited[fresh < room], False
+        if len(tree.axes) > room:
+            longest = sides(features[cut], distance, np.max).max(axis=1)
+            if np.mean(longest > SHEER * lengths[parents[::2]].max(axis=1)) > 0.5:
+                raise NoRoute("its law jumps along a slanted line")
+            raise too_large(f"its range needs more than {MAX_CELLS} cells, two deviations wide")
+        marked[fresh], marked[settled] = marked[parents], False
+        roots[fresh] = np.where(plain[cut].repeat(2), fresh, roots[parents])
         homes = tree.descend(witnesses, homes)
         if len(settled) and len(more := around(tree, settled)):
             witnesses, seen = np.vstack([witnesses, more]), np.vstack([seen, embed(more)])
@@ -88,7 +98,7 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
             fresh = np.union1d(fresh, beside)
     (leaves,) = np.nonzero(tree.axes < 0)
     lower, upper = tree.lower[leaves], tree.upper[leaves]
-    return Cells(tree, leaves, lower, upper, lengths[leaves], rough[leaves])
+    return Cells(tree, leaves, lower, upper, lengths[leaves], rough[leaves], roots[leaves])
 
 
 def sample(embed: Embedding, lower: Floats, widths: Floats, nodes: Floats) -> Floats:
@@ -99,11 +109,11 @@ def sample(embed: Embedding, lower: Floats, widths: Floats, nodes: Floats) -> Fl
     return features.reshape(len(lower), *[len(nodes)] * dimension, -1)
 
 
-def sides(features: Floats, distance: Distance) -> Floats:
-    """The length of each cell's longest line of probes along each axis."""
+def sides(features: Floats, distance: Distance, total: Any = np.sum) -> Floats:
+    """For each cell and axis, the greatest `total` of the steps along a line of probes."""
     lines = (np.moveaxis(features, axis, 1) for axis in range(1, features.ndim - 1))
-    totals = (distance(line[:, 1:], line[:, :-1]).sum(axis=1) for line in lines)
-    return np.stack([total.reshape(len(features), -1).max(axis=1) for total in totals], axis=1)
+    totals = (total(distance(line[:, 1:], line[:, :-1]), axis=1) for line in lines)
+    return np.stack([own.reshape(len(features), -1).max(axis=1) for own in totals], axis=1)
 
 
 def along_axes(matrix: np.ndarray, features: Floats) -> Floats:

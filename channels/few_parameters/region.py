@@ -26,6 +26,8 @@ TOLERANCES = {2: 1e-6, 3: 1e-3}
 QUADRATURE_SHARE = 0.05
 # A model is first looked at in 2^SCAN points, or in as few as 2^LEAST_SCAN if its law is long.
 SCAN, LEAST_SCAN, SCAN_ENTRIES = 14, 11, 2**22
+# The least of those are spread again, over this many powers of ten towards each face.
+DECADES = 15
 # Longer features are projected at random onto this many, which keeps distances to a quarter or so.
 MOST_FEATURES = 16
 # An infinite end has no limit if the law still moves this far between 1/APPROACH and infinity.
@@ -94,13 +96,21 @@ def find_region(
     witnesses = inner[:0]
     if not isinstance(model, Family):
         witnesses = scan(dimension, int(np.clip(math.log2(SCAN_ENTRIES / width), LEAST_SCAN, SCAN)))
-        witnesses = witnesses if points is None else np.vstack([witnesses, cube.forward(points)])
+        given = witnesses[:0] if points is None else cube.forward(points)
+        witnesses = np.vstack([witnesses, near_faces(scan(dimension, LEAST_SCAN)), given])
     cells = partition(embed, statistic.distance, witnesses)
     if cells.lengths.max() > LONGEST:
         where = space.describe(cube.backward(cells.centres[cells.lengths.max(1).argmax()]))
         raise NoRoute(f"its law jumps at {where}")
     accuracy = QUADRATURE_SHARE * min(tol or 1, TOLERANCES[dimension] if tol is None else 1e-2)
     return Region(CubeChannel(statistic, cube, embed, cells, Fineness.of(accuracy)))
+
+
+def near_faces(points: Floats) -> Floats:
+    """Even points, with the outer thirds of each axis spread over the decades towards its ends."""
+    depths = np.minimum(points, 1 - points)
+    distances = 10 ** (-DECADES * (1 - 3 * depths)) / 3
+    return np.where(depths < 1 / 3, np.where(points < 0.5, distances, 1 - distances), points)
 
 
 def unending(divergences: Floats) -> Floats:

@@ -31,7 +31,9 @@ def scan(space: Space, points: Floats) -> Floats:
     width, parts = even[-1] - even[0] if np.isfinite(high - low) else 1.0, [even, points]
     for end, inward in (low, 1), (high, -1):
         if np.isfinite(end):
-            parts += [np.array([end]), end + inward * width * 10**-DECADES]
+            # A range such as (1e-40, 1) is meant on a log scale, and has a law in every decade.
+            decades = np.arange(DECADES[0], np.log10(width) - np.log10(abs(end or width)) + 4)
+            parts += [np.array([end]), end + inward * width * 10 ** -np.append(DECADES, decades)]
         else:
             parts.append(-inward * max(1, abs(even[len(even) // 2])) * 10**DECADES)
     theta = np.unique(np.concatenate(parts))

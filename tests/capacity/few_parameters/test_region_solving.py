@@ -128,6 +128,10 @@ HARD = {
     "cusp": (lambda a, b: (4 * np.sqrt(np.abs(a - 0.3)), 4 * b), [(0.3, 0), (0.3, 1)]),
     "steep ends": (lambda a, b: (5 * np.sqrt(a), 4 * (b * (1 - a)) ** 0.3), []),
     "step": (lambda a, b: (3 * a - 0.5 * (a > 0.9), 3 * b), [(0.9, 0), (0.9, 1)]),
+    "slanted step": (
+        lambda a, b: (3 * a - 0.8 * (a + 0.3 * b > 1.1), 2 * b),
+        [(0.8, 1), (1, 1 / 3)],
+    ),
     "winding": (lambda a, b: ((2 + 2 * a) * np.cos(20 * b), (2 + 2 * a) * np.sin(20 * b)), []),
     "far away": (lambda a, b: (1e6 + 4 * a, 3 * a * b - 1e6), []),
 }
@@ -164,6 +168,22 @@ def test_points_reveal_a_spike_that_no_scan_finds():
     best = solve(model, points=[spot])
     assert best.capacity > math.log(2)
     assert np.abs(best.prior.atoms - spot).max(axis=1).min() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("mean", "ends"),
+    [
+        (lambda a: 6 * a * np.exp(1 - a), (0, 1e6)),
+        (lambda a: 6e-7 * a * np.exp(1 - 1e-7 * a), (0, np.inf)),
+        (lambda a: np.log10(a) / 5, (1e-30, 1)),
+    ],
+    ids=["near an end", "far out", "in every decade"],
+)
+def test_a_model_is_found_wherever_in_its_range_it_changes(mean, ends):
+    both = from_mean(lambda a, b: np.array([mean(a), 3 * b]), {"a": ends, "b": UNIT}, noise=1)
+    assert brackets(solve(both), line(6).capacity + line(3).capacity)
+    alone = from_mean(lambda a: mean(a) * np.array([0.6, 0.8]), {"a": ends}, noise=1)
+    assert brackets(solve(alone), line(6).capacity)
 
 
 def test_capacity_adds_over_independent_means_and_atoms_multiply():

@@ -94,6 +94,13 @@ def test_built_in_families_are_identifiable():
     assert find_region(Normal((-5, 5), (0.1, 10)), 1).channel.identifiable
 
 
+@pytest.mark.parametrize("slant", [0, 0.3])
+def test_a_wide_jump_has_no_route(slant):
+    model = from_mean(lambda a, b: np.array([a + 4 * (a + slant * b > 0.7), b]), UNIT, noise=1)
+    with pytest.raises(NoRoute, match="jumps"):
+        find_region(model, 1)
+
+
 def test_repeated_continuous_outcomes_have_no_route():
     model = from_distribution(lambda a, b: scipy.stats.cauchy(a, 1 + b), UNIT)
     with pytest.raises(NoRoute, match="sufficient statistic"):
