@@ -65,7 +65,7 @@ class GammaLaw(Law):
 def log_ratio_rule(shape: Floats) -> Rule:
     """A quadrature for log(x / E x) under gamma laws with these shapes, (n, 1)."""
     width = np.sqrt(np.maximum(shape, LEAST_SHAPE))
-    stretch = np.log(CUT * width / shape)
+    stretch = np.maximum(np.log(CUT * width / shape), 0)
     longest = np.max(stretch, initial=0, where=np.isfinite(stretch))
     t = np.arange(-SHOULDER - longest - 1, SHOULDER + 1, STEP)
     spread = np.exp(np.minimum(-t - SHOULDER, stretch + 1))

@@ -10,6 +10,7 @@ import scipy
 from channels.arrays import Floats
 from channels.calculus.factors import condense
 from channels.calculus.trials import TRIAL
+from channels.families import Gamma, Normal
 from channels.model import Rule, WeightedScores
 from channels.space import Space
 from channels.user.distributions.reading import argument_names
@@ -20,6 +21,15 @@ Result = TypeVar("Result")
 
 # In a smaller table SciPy's checks of its arguments cost nothing that matters.
 LARGE = 2**14
+
+# Families of (shape, loc, scale) that are a built-in one while loc stays, whose scores are exact
+# at any shape: it, its parameters at shape 0 and scale 1, and their slopes in the three arguments.
+GAMMA, NORMAL = Gamma((0, np.inf), (0, np.inf)), Normal((-np.inf, np.inf), (0, np.inf))
+BUILT_IN = {
+    "gamma": (GAMMA, [0, 1], np.array([[1, 0, 0], [0, 0, -1.0]])),
+    "invgamma": (GAMMA, [0, 1], np.array([[1, 0, 0], [0, 0, 1.0]])),
+    "lognorm": (NORMAL, [0, 0], np.array([[0, 0, 1], [1, 0, 0.0]])),
+}
 
 
 @functools.cache
@@ -107,7 +117,7 @@ class ScipyLaw(Standardized):
     def __init__(self, name: str, standard: type[Standardized] = Standardized) -> None:
         super().__init__(name)
         self.standard = standard(name)
-        self.latest: dict[Any, tuple[bytes, Any]] = {}
+        self.latest: dict[Any, tuple[Any, Any]] = {}
 
     def study(self, theta: Floats) -> None:
         """Learn from the arguments that a model will use whether the density has kinks."""
@@ -125,9 +135,10 @@ class ScipyLaw(Standardized):
             points, index = np.unique(points, axis=0, return_inverse=True)
             return compute(points), index
         # What a trial has noted or moved holds for that trial alone.
-        known = self.latest.get(key := (key, TRIAL.get()))
-        if known is None or known[0] != points[0].tobytes():
-            known = self.latest[key] = points[0].tobytes(), compute(points[:1])
+        trial = TRIAL.get()
+        key, label = (key, trial and trial.shake), (points[0].tobytes(), trial)
+        if (known := self.latest.get(key)) is None or known[0] != label:
+            known = self.latest[key] = label, compute(points[:1])
         return known[1], np.zeros(len(theta), dtype=np.int64)
 
     def rule(self, theta: Floats) -> Rule:
@@ -150,6 +161,10 @@ class ScipyLaw(Standardized):
 
     def weighted_scores_in(self, theta: Floats, axes: Sequence[int]) -> WeightedScores:
         def compute(points: Floats) -> WeightedScores:
+            if self.name in BUILT_IN and self.shapes not in axes:
+                family, origin, jacobian = BUILT_IN[self.name]
+                at = origin + points[:, :1] * jacobian[:, 0]
+                return condense(family.pulled_back(at, (0, 1), jacobian[None, :, list(axes)]))
             return condense(self.standard.weighted_scores_in(points, axes))
 
         (scores, log_weights), index = self.shared(tuple(axes), compute, theta)

@@ -67,7 +67,8 @@ def expit(z: Any) -> Chance:
 
 def ndtr(x: Any, loc: Any = 0, scale: Any = 1) -> Chance:
     z = np.where(np.greater(scale, 0), np.subtract(x, loc) / scale, np.nan)
-    return Chance.of(scipy.special.ndtr(z), scipy.special.log_ndtr(z) - scipy.special.log_ndtr(-z))
+    tail = scipy.special.log_ndtr(-np.abs(z))
+    return Chance.of(scipy.special.ndtr(z), np.sign(z) * (np.log1p(-np.exp(tail)) - tail))
 
 
 class StandIn:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -12,10 +12,13 @@ import scipy
 
 from channels.arrays import Floats, frozen
 from channels.calculus.differences import CHECK_OFFSETS, agrees, check_steps
+from channels.calculus.probes import probes
 from channels.families import Normal
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
 from channels.user.functions.compiled import Compiled
+from channels.user.functions.function import attempt
+from channels.user.functions.slopes import jacobian
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.composition import Arguments, Composed
 from channels.user.kinds.model import MAX_NODES, UserModel
@@ -164,11 +167,13 @@ class MeanModel(NormalOutcome):
         return -np.expm1(-(self.whiten(self.function(a) - self.function(b)) ** 2).sum(axis=1) / 8)
 
     @cached_property
-    def volume(self) -> Compiled:
-        """½ log det JᵀJ and its gradient in one compiled call, with what checks the Jacobian."""
+    def volume(self) -> Compiled | None:
+        """½ log det JᵀJ and its gradient in one checked call, if JAX can differentiate twice."""
+        if not self.function.compiled or self.size < self.space.dimension:
+            return None
 
         def row(point: Any, step: Any) -> Any:
-            slopes, backward = jax.vjp(self.function.traced_jacobian, point)
+            slopes, backward = jax.vjp(partial(jacobian, self.function.traced), point)
             q, r = jnp.linalg.qr(self.whiten(slopes.T).T)
             # The derivative of ½ log det JᵀJ with respect to J is J (JᵀJ)⁻¹ = Q R⁻ᵀ.
             inverse = jax.scipy.linalg.solve_triangular(r, q.T)
@@ -184,10 +189,12 @@ class MeanModel(NormalOutcome):
                 jnp.where(fine[0] & jnp.isfinite(gradient).all(), value, jnp.nan), gradient
             ]
 
-        return Compiled(row, sorted({1, min(64, self.function.tiles()[-1])}))
+        compiled = Compiled(row, sorted({1, min(64, self.function.tiles()[-1])}))
+        point = probes(self.space, 1)
+        return None if attempt(lambda: compiled(point, 0 * point)) is None else compiled
 
     def volume_and_gradient(self, theta: Floats) -> tuple[Floats, Floats] | None:
-        if not self.function.compiled or self.size < self.space.dimension:
+        if self.volume is None:
             return None
         with np.errstate(all="ignore"):
             (both,) = self.volume(theta, check_steps(self.space, theta, range(theta.shape[1])))

@@ -24,7 +24,7 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
-from channels.user.functions.slopes import with_exact_slopes
+from channels.user.functions.slopes import jacobian
 
 # Rows of a panel's width in each compiled call.
 TILES = (128, 2048)
@@ -155,8 +155,7 @@ class LogDensity(Function):
             return jnp.reshape(self.function(x.astype(kind), *(point[j] for j in range(d))), ())
 
         def with_slope(point: Any, x: Any) -> Any:
-            slope = jax.grad if d > MANY_PARAMETERS else jax.jacfwd
-            return value(point, x), slope(with_exact_slopes(value))(point, x)
+            return value(point, x), jacobian(value, point, x, reverse=d > MANY_PARAMETERS)
 
         shapes = (jax.ShapeDtypeStruct(shape, np.float64) for shape in ((d,), ()))
         if (result := attempt(lambda: jax.eval_shape(lambda *both: value(*both), *shapes))) is None:

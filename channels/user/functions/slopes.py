@@ -1,26 +1,36 @@
-"""JAX functions whose derivatives keep their digits where the values level off.
+"""Derivatives of JAX functions, which keep their digits where the values level off.
 
 JAX takes the slope of the logistic function s as s(1 − s), and those of tanh and expm1 likewise
 from their values. Asked for its highest accuracy, it uses forms that do not cancel.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
+
+from channels.user.functions.function import attempt
 
 LEVELLING = ("logistic", "tanh", "expm1")
 
 
-def with_exact_slopes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same function of arrays, with one array as its result, for JAX to differentiate."""
+def jacobian(function: Callable[..., Any], point: Any, *others: Any, reverse: bool = False) -> Any:
+    """The derivatives of an array in a vector, under a trace; NaN if JAX has none.
 
-    def exact(*arguments: Any) -> Any:
-        program = _accurate(jax.make_jaxpr(function)(*arguments))
-        return core.jaxpr_as_fun(program)(*arguments)[0]
+    Some functions can be differentiated in one direction only, as solvers of ODEs in reverse.
+    """
+    program = _accurate(jax.make_jaxpr(function)(point, *others))
 
-    return exact
+    def exact(at: Any) -> Any:
+        return core.jaxpr_as_fun(program)(at, *others)[0]
+
+    for mode in (jax.jacrev, jax.jacfwd) if reverse else (jax.jacfwd, jax.jacrev):
+        if (found := attempt(partial(mode(exact), point))) is not None:
+            return found
+    return exact(point)[..., None] * point * np.nan
 
 
 def _accurate(part: Any) -> Any:

@@ -24,7 +24,7 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
-from channels.user.functions.slopes import with_exact_slopes
+from channels.user.functions.slopes import jacobian
 
 # The exponential of a larger parameter, or its square, may overflow.
 OVERFLOWS = 300.0
@@ -153,9 +153,6 @@ class VectorFunction(Function):
             point.dtype
         )
 
-    def traced_jacobian(self, point: Any) -> Any:
-        return jax.jacfwd(with_exact_slopes(self.traced))(point)
-
     @cached_property
     def traced_leaves(self) -> list[Any] | None:
         """The shapes and types of the results, if JAX can trace the function."""
@@ -169,7 +166,7 @@ class VectorFunction(Function):
 
     def use_compiler(self) -> None:
         values = Compiled(self.traced, self.tiles())
-        both = Compiled(lambda at: (self.traced(at), self.traced_jacobian(at)), self.tiles())
+        both = Compiled(lambda at: (self.traced(at), jacobian(self.traced, at)), self.tiles())
 
         def automatic(theta: Floats, axes: Sequence[int]) -> tuple[Floats, Floats]:
             found, slopes = both(theta)

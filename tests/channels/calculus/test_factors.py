@@ -157,6 +157,28 @@ def test_a_frequency_seen_over_many_periods(sin):
     )
 
 
+@jax.custom_vjp
+def only_in_reverse(t):
+    return jnp.exp(t)
+
+
+only_in_reverse.defvjp(lambda t: (jnp.exp(t),) * 2, lambda value, change: (value * change,))
+
+
+@pytest.mark.parametrize(
+    "exp",
+    [
+        only_in_reverse,
+        lambda t: jax.lax.while_loop(lambda s: s < 0, jnp.negative, -jnp.exp(t)),
+        lambda t: jax.pure_callback(np.exp, jax.typeof(t), t, vmap_method="expand_dims"),
+    ],
+    ids=["reverse", "forward", "neither"],
+)
+def test_jax_functions_with_few_derivatives(exp):
+    found = log_root_det_fisher_and_gradient(from_mean(exp, {"t": (0, 1)}, 1), column(0.3))
+    assert_allclose(np.concatenate(found, axis=None), [0.3, 1], 1e-7)
+
+
 def test_the_gradient_of_a_built_in():
     _, gradients = log_root_det_fisher_and_gradient(
         Normal((-5, 5), (0, INF)), np.array([[1.0, 4.0]])

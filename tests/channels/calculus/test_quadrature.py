@@ -70,7 +70,7 @@ def test_a_heavy_tail_of_counts():
 
 def test_a_point_with_an_empty_range():
     found = Quadrature(lambda x, _: -x, np.array([[0, np.inf], [2, 2]]))
-    assert found.log_total == pytest.approx([0, -np.inf])
+    assert found.log_total == pytest.approx([0, -np.inf], abs=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -64,3 +64,17 @@ def test_a_direction_on_the_circle():
 def test_the_prior_of_a_direction_is_flat():
     model = from_distribution(lambda mu: stats.vonmises(3, mu), {"mu": (-math.pi, math.pi)})
     assert_allclose(jeffreys_prior(model).pdf([-math.pi, 0, 3]), 1 / (2 * math.pi), 1e-9)
+
+
+@pytest.mark.parametrize("shape", [1e-9, 0.7, 1e9])
+def test_families_with_exact_scores_at_any_shape(shape):
+    ranges, trigamma = dict.fromkeys("as", (0, math.inf)), special.polygamma(1, shape)
+    for family, exact in (
+        (stats.gamma, [[trigamma, 1 / 2], [1 / 2, shape / 4]]),
+        (stats.invgamma, [[trigamma, -1 / 2], [-1 / 2, shape / 4]]),
+        (stats.lognorm, np.diag([2, 1 / 4]) / shape**2),
+    ):
+        model = from_distribution(lambda a, s, family=family: family(a, 3, s), ranges)
+        roots = np.sqrt(np.diag(exact))
+        miss = (fisher_information(model, [shape, 2]) - exact) / np.outer(roots, roots)
+        assert np.abs(miss).max() < 1e-9
