@@ -16,6 +16,8 @@ from channels.sampled.tiles import Layout
 
 # Hats are this many times narrower than their distance from a feature, and than the range.
 GROWTH, LEAST_HATS = 12, 32
+# Where edges move, the atoms are far closer than the data resolve, and hats grow faster.
+IRREGULAR_GROWTH = 4
 # A dense Newton system of this size takes a fraction of a second.
 MOST_HATS = 1500
 # Crowding that changes by this share over so many steps marks a feature.
@@ -33,9 +35,9 @@ def knots_for(grid: Grid, layout: Layout, costs: Floats) -> list[Ints]:
         marks += list(np.flatnonzero(np.abs(logs[STEPS:] - logs[:-STEPS]) > BEND) + STEPS // 2)
     features = np.array(np.unravel_index(marks, grid.shape)) // grid.stride
     sizes = [(size - 1) // grid.stride + 1 for size in grid.shape]
-    coarseness = 1.0
+    growth, coarseness = IRREGULAR_GROWTH if grid.stride > 1 and len(sizes) == 1 else GROWTH, 1.0
     while True:
-        knots = [placed(size, own, coarseness) for size, own in zip(sizes, features, strict=True)]
+        knots = [placed(*each, growth, coarseness) for each in zip(sizes, features, strict=True)]
         if np.prod([len(each) for each in knots]) <= MOST_HATS:
             return knots
         coarseness *= 1.2
@@ -50,11 +52,11 @@ def hats(grid: Grid, knots: list[Ints]) -> scipy.sparse.csc_array:
     return scipy.sparse.block_diag([product, scipy.sparse.eye_array(len(grid.nearest))], "csc")
 
 
-def placed(size: int, features: Ints, coarseness: float) -> Ints:
+def placed(size: int, features: Ints, growth: int, coarseness: float) -> Ints:
     plain = np.ones(size, dtype=bool)
     plain[features] = False
     distance = scipy.ndimage.distance_transform_edt(plain)
-    widths = coarseness * np.minimum(distance / GROWTH, size / LEAST_HATS)
+    widths = coarseness * np.minimum(distance / growth, size / LEAST_HATS)
     widths = np.maximum(widths, max(1, coarseness / GROWTH))
     passed = np.append(0, np.cumsum(2 / (widths[:-1] + widths[1:])))
     levels = np.linspace(0, passed[-1], int(np.ceil(passed[-1])) + 1)

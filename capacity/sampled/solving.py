@@ -29,8 +29,8 @@ from channels.sampled.sampler import DEFAULT_TOL, Sampler
 from channels.sampled.tiles import Layout
 from channels.user import MatrixModel
 
-# Data sets for each hat at the default tolerance, and the fewest.
-PER_HAT, LEAST_PER_HAT = 400, 20
+# Data sets for each hat at the default tolerance; the same where edges move; the fewest.
+PER_HAT, PER_IRREGULAR_HAT, LEAST_PER_HAT = 400, 1600, 20
 # The most entries in the fitted matrix, 200 MB, and the nanoseconds that drawing them may take.
 MAX_ENTRIES, WORK = 2.5e7, 2e9
 # A smaller standard error than this takes over 10⁸ data sets, so no work is spent on trying.
@@ -52,7 +52,8 @@ def solve_sampled(request: Request) -> Solution:
         layout = grid.lay_out(model, k, tol)
         sampler = Sampler(model, k, theta, layout.tiles, tol, request.seed, progress)
         basis = hats(grid, knots := knots_for(grid, layout, costs.values))
-        best = fit(request, sampler, layout, basis, costs)
+        per_hat = PER_HAT if grid.stride == 1 else PER_IRREGULAR_HAT
+        best = fit(request, sampler, layout, basis, costs, per_hat)
         weights = best.weights @ basis
         found = information(sampler, weights)
         seen = survey(sampler, layout, weights, (grid.stride > 1) * basis.mean(axis=0))
@@ -94,7 +95,12 @@ def described(
 
 
 def fit(
-    request: Request, sampler: Sampler, layout: Layout, basis: scipy.sparse.csc_array, costs: Costs
+    request: Request,
+    sampler: Sampler,
+    layout: Layout,
+    basis: scipy.sparse.csc_array,
+    costs: Costs,
+    per_hat: int,
 ) -> Iterate:
     """The best mixture of hats for one sample of data sets."""
     count = basis.shape[0]
@@ -104,7 +110,7 @@ def fit(
     shares = by_hat / count + by_law / by_law.sum()
     reached = [len(np.unique(basis[:, tile.window].indices)) for tile in layout.tiles]
     held = MAX_ENTRIES / np.average(reached, weights=sampler.masses(shares))
-    size = effort(sampler.tol) * min(PER_HAT * count, WORK / sampler.cost)
+    size = effort(sampler.tol) * min(per_hat * count, WORK / sampler.cost)
     form = sampled_form(sampler, basis, shares, max(min(size, held), LEAST_PER_HAT * count))
     priced = costs._replace(values=costs.values @ basis.T) if request.constraints else None
     gap = FIT_SHARE * min(sampler.tol, DEFAULT_TOL)

@@ -13,6 +13,9 @@ from channels.sampled.tiles import Layout
 WANTED, PER_POINT, LEAST_PER_LAW = 100_000, 400, 200
 # Nanoseconds that a survey may take at the default tolerance, unless the fewest need more.
 WORK = 2e9
+# Moving edges make each data set's log ratio noisier, and put it beyond the reach of the controls.
+# Such a model gets this many data sets for each law, if these nanoseconds allow.
+IRREGULAR_PER_LAW, IRREGULAR_WORK = 600, 8e9
 # A tolerance below the default buys this many times more data sets at most.
 MOST_EFFORT = 10
 # Of the mixture, this share of the tolerance is spread over the whole grid. Where edges move,
@@ -59,6 +62,10 @@ def survey(sampler: Sampler, layout: Layout, weights: Floats, focus: Floats) -> 
     even = 1 / layout.crowding / laws
     shares, reached = even + focus, np.mean([len(tile.window) for tile in layout.tiles]) / n
     size = min(max(PER_POINT * n, WANTED), WORK / sampler.cost / shares.sum())
+    if focus.any():
+        size = max(
+            size, min(IRREGULAR_PER_LAW * laws, IRREGULAR_WORK / sampler.cost / shares.sum())
+        )
     size = max(effort(sampler.tol) * size, LEAST_PER_LAW * laws)
     count = min(n / POINTS_PER_CONTROL, size / PER_CONTROL, MOST_CONTROLS, MOST_IN_REACH / reached)
     cover = COVER * min(sampler.tol, DEFAULT_TOL)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from capacity.inference.arguments import position, probabilities
 from capacity.inference.quadrature.order import Order
-from capacity.inference.quadrature.panels import ROUGH
+from capacity.inference.quadrature.panels import ROUGH, divisible
 from capacity.inference.search.mode import highest
 from capacity.inference.stretching import Stretching
 from capacity.priors.axis import Axis
@@ -161,9 +161,7 @@ def _gentle(ends: Floats, logs: Floats, errors: Floats) -> tuple[Floats, Floats,
             np.r_[errors[~split], *[errors[split]] * 2],
         )
         split = (logs.max(axis=1) > -FALL) & (np.ptp(logs, axis=1) > FALL)
-        split &= np.isfinite(logs).all(axis=1) & (
-            np.diff(ends)[:, 0] > 64 * np.spacing(abs(ends[:, 0]))
-        )
+        split &= np.isfinite(logs).all(axis=1) & divisible(ends)
     order = np.argsort(ends[:, 0])
     return ends[order], logs[order], errors[order]
 

@@ -49,6 +49,9 @@ ENDLESS = 3e4
 BLIND_STEPS = 3
 # Enough for any smooth row. One that needs more is chasing ripples, or a model's lost digits.
 FEW_PANELS = 48
+# What stays rough is doubted by this many nats at most. A model that has lost its digits seems to
+# hide peaks of any height, and real ones are the search's to find.
+MOST_DOUBT = 5.0
 # Each round halves a panel, and float64 has 53 bits.
 MAX_ROUNDS = 80
 
@@ -162,7 +165,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Integrals:
             rough = panels.roughness > np.maximum(NOISIEST, 2 * panels.noise)
             rough &= np.diff(panels.ends)[:, 0] > np.diff(ends).min() / 16
             split |= rough & (panels.log_masses > totals[panels.rows] + np.log(accuracy.tail))
-        split &= np.diff(panels.ends)[:, 0] > 64 * np.spacing(abs(panels.ends).max(axis=1))
+        split &= divisible(panels.ends)
         most = np.where(totals > accuracy.slight, accuracy.most, FEW_PANELS)
         split &= (~diverges & (np.bincount(panels.rows, minlength=n) < most))[panels.rows]
         if not (split.any() or len(outer)):
@@ -175,6 +178,7 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Integrals:
     panels = panels.pick(np.lexsort((panels.ends[:, 0], panels.rows)))
     totals = panels.totals(panels.log_masses, n)
     doubts = np.logaddexp(panels.log_errors, panels.log_masses + np.log(panels.noise))
+    doubts = np.minimum(doubts, panels.log_masses + MOST_DOUBT)
     # Where a density stops being computable, as much mass may follow as its last stretch had.
     lost = np.isnan(panels.logs).any(axis=1)
     last = np.fmax.reduce(panels.logs, axis=1, initial=-np.inf)
@@ -182,6 +186,11 @@ def integrate(read: Read, edges: Floats, accuracy: Accuracy) -> Integrals:
     errors = np.nan_to_num(np.exp(panels.totals(doubts, n) - totals))
     unknown = (totals == -np.inf) & (np.bincount(panels.rows, lost, n) > 0)
     return Integrals(panels, np.where(diverges | unknown, np.nan, totals), errors, diverges)
+
+
+def divisible(ends: Floats) -> Bools:
+    """Which panels (p, 2) hold enough floats to be halved."""
+    return np.diff(ends)[:, 0] > 64 * np.spacing(abs(ends).max(axis=1))
 
 
 def _fine(logs: Floats, roughness: Floats) -> Floats:

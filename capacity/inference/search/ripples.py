@@ -56,7 +56,7 @@ def summits_of_ripples(
     shape, rippled = tuple(map(len, nodes)), list(lines)
     if math.prod(shape) > most:
         raise TooRough
-    found = []
+    found: list[tuple[Floats, ...]] = []
     for peak in peaks[: 1 if len(lines) == d else int(most // math.prod(shape))]:
         if len(lines) == 1 and not found:
             values = lines[rippled[0]][1]
