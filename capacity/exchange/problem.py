@@ -81,6 +81,14 @@ class Candidate(NamedTuple):
         return self.survey.upper - self.lower
 
 
+def disagreement(
+    channel: AnyChannel, finer: AnyChannel, prior: Candidate | Guess, points: Floats
+) -> float:
+    """Twice the most that finer outcomes change a prior's redundancy at these points."""
+    coarse, fine = (own.redundancy(prior.atoms, prior.weights)(points) for own in (channel, finer))
+    return 2 * float(np.abs(fine - coarse)[np.isfinite(coarse)].max(initial=0))
+
+
 def binding(problem: Problem[AnyChannel], prior: Candidate | Guess) -> Floats:
     """The multipliers, with zero for the budgets that are not spent."""
     spending = problem.spending(prior.atoms)

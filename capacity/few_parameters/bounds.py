@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capacity.exchange.problem import Candidate, Guess, Problem
+from capacity.exchange.problem import Candidate, Guess, Problem, disagreement
 from capacity.few_parameters.survey import survey
 from channels.arrays import Floats
 from channels.few_parameters.channel import CubeChannel
@@ -41,11 +41,7 @@ def assess(
 
 
 def quadrature_error(channel: CubeChannel, prior: Candidate | Guess) -> float:
-    """Twice the most that finer outcomes change the redundancy, at the atoms and any peaks."""
-    if (finer := channel.refined()) is None:
-        return 0.0
-    atoms, weights = prior.atoms, prior.weights
-    peaks = prior.survey.points if isinstance(prior, Candidate) else atoms[:0]
-    points = np.vstack([atoms, peaks[:: 1 + len(peaks) // AUDITED]])
-    coarse, fine = (each.redundancy(atoms, weights)(points) for each in (channel, finer))
-    return 2 * float(np.abs(fine - coarse)[np.isfinite(coarse)].max())
+    """What finer outcomes show of it, at the atoms and any peaks."""
+    peaks = prior.survey.points if isinstance(prior, Candidate) else prior.atoms[:0]
+    points = np.vstack([prior.atoms, peaks[:: 1 + len(peaks) // AUDITED]])
+    return disagreement(channel, finer, prior, points) if (finer := channel.refined()) else 0

@@ -1,6 +1,5 @@
 """A density over a region as atoms, fine enough that a channel cannot tell the two apart."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from channels.cube import Cube, lattice
 from channels.few_parameters.cells import Cells
 from channels.refusals import NoRoute
 from channels.statistics.law import in_blocks
+from channels.statistics.quadrature import gauss
 
 # Gauss nodes along each axis of a box, in the order tried. A box is two deviations wide at most.
 ORDERS = (4, 6, 9, 13)
@@ -29,12 +29,6 @@ SMOOTH = 3.0
 DRAWS, CROWDED = 256, 0.4
 # The mass that a prior may seem to have outside the range.
 OUTSIDE = 1e-5
-
-
-@functools.cache
-def gauss(order: int) -> Floats:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    return np.stack([(nodes + 1) / 2, weights / 2])
 
 
 def gauss_at_face(order: int, power: float, crowding: int) -> Floats:
@@ -80,7 +74,9 @@ class Density(NamedTuple):
         nodes, weights = np.empty((count, index.shape[1], dimension)), np.ones((count, 1))
         for axis, (low, high) in enumerate(zip(lower.T, upper.T, strict=True)):
             first, last = (gauss_at_face(order, power, crowding) for power in powers[axis])
-            rules = np.stack([gauss(order), first, [1 - last[0], last[1]]])[:, :, index[axis]]
+            rules = np.stack([gauss(order, False), first, [1 - last[0], last[1]]])[
+                :, :, index[axis]
+            ]
             own = rules[(low == 0) + 2 * (high == 1)] * (high - low)[:, None, None]
             nodes[..., axis], weights = low[:, None] + own[:, 0], weights * own[:, 1]
         return nodes, weights * self(nodes.reshape(-1, dimension)).reshape(count, -1)

@@ -34,38 +34,33 @@ class Polished(NamedTuple):
 
 def polish(problem: Problem[CubeChannel], prior: Guess, goal: float) -> Polished | None:
     """The prior once Newton's method has run its course, unless that is short of the goal."""
-    channel = problem.channel
-    prior = tidy(
-        problem, prior._replace(multipliers=binding(problem, prior)), CLUSTER * channel.unit
-    )
+    channel, prior = problem.channel, prior._replace(multipliers=binding(problem, prior))
+    prior = tidy(problem, prior, CLUSTER * channel.unit)
     if len(prior.atoms) > MOST_ATOMS or len(prior.atoms) * len(channel.law) > MOST_ENTRIES:
         return None
-    terrain = slide(problem, prior, 4 * channel.rounding)
+    terrain = slide(problem, prior, 4 * channel.rounding + channel.truncation / MARGIN)
     # Finer nodes are costly, so first see whether the finest would be enough.
-    least = channel.rounding + (0 if channel.law.exact else FINE / MARGIN)
-    hopeful = terrain.unrest < max(CLEAR, MARGIN * least) and is_determined(problem, terrain, least)
+    error = 0 if channel.law.exact else FINE / MARGIN
     # A cost may tell twins apart, so under a budget the rival peaks alone decide.
-    hopeful = hopeful and (problem.costs is not None or channel.identifiable)
-    noise = channel.rounding
+    hopeful = is_determined(problem, terrain, error) and bool(problem.costs or channel.identifiable)
     if hopeful and not channel.law.exact:
         while (error := quadrature_error(channel, prior)) > FINE and len(channel.law) < FEW_NODES:
             channel = channel.refined() or channel
-        problem, noise = problem._replace(channel=channel), noise + error
-        terrain = slide(problem, terrain.prior, max(4 * channel.rounding, error))
-        hopeful = is_determined(problem, terrain, noise)
+        problem = problem._replace(channel=channel)
+        terrain = slide(problem, terrain.prior, 4 * channel.rounding + error)
+        hopeful = is_determined(problem, terrain, error)
     if not (terrain.unrest < goal / 2 and is_feasible(problem, terrain.prior)):
         return None
-    margin = max(MARGIN * noise, CLEAR * channel.unit**2)
-    hopeful = hopeful and terrain.unrest < MARGIN * noise
-    slack, depth = (min(margin, goal) / 4, margin) if hopeful else (goal / 4, 0)
-    best = assess(problem, terrain.prior, slack, depth)
-    return Polished(
-        channel, best, hopeful and best.gap < margin and stands_alone(channel, best, margin)
-    )
+    if not hopeful:
+        return Polished(channel, assess(problem, terrain.prior, goal / 4), False)
+    margin = max(MARGIN * (channel.rounding + error), CLEAR * channel.unit**2)
+    best = assess(problem, terrain.prior, min(margin, goal) / 4, margin)
+    return Polished(channel, best, best.gap < margin and stands_alone(channel, best, margin))
 
 
-def is_determined(problem: Problem[CubeChannel], terrain: Terrain, noise: float) -> bool:
-    """Whether errors of `noise` in the redundancy could neither remove an atom nor move one."""
+def is_determined(problem: Problem[CubeChannel], terrain: Terrain, quadrature: float) -> bool:
+    """Whether the errors in the redundancy could neither remove an atom nor move one."""
+    noise = problem.channel.rounding + quadrature + terrain.unrest / MARGIN
     weights, curvatures = terrain.prior.weights, terrain.frame[0]
     if not (curvatures > MARGIN * noise).all():
         return False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from capacity.exchange.conclusion import Goals, Redundancy, conclude
-from capacity.exchange.problem import Candidate, Guess, Problem
+from capacity.exchange.problem import Candidate, Guess, Problem, disagreement
 from capacity.exchange.rounds import MOST_ROUNDS, Optimum
 from capacity.finite import Costs, one_blas_thread
 from capacity.one_parameter.polish import polish
@@ -96,13 +96,12 @@ def probe(
 
 
 def quadrature_error(channel: Channel, finer: Channel, best: Candidate) -> float:
-    """Twice the most that finer outcomes change the redundancy, wherever it is near its top."""
+    """What finer outcomes show of it, wherever the redundancy is near its top."""
     found = best.survey
     peaks = peaks_of(found)
     peaks = peaks[found.values[peaks] > best.lower - 1]
     points = np.union1d(found.points[peaks], best.atoms[best.weights > 1e-3 / len(best.weights)])
-    coarse, fine = (c.redundancy(best.atoms, best.weights)(points) for c in (channel, finer))
-    return 2 * float(np.abs(fine - coarse)[np.isfinite(coarse)].max(initial=0))
+    return disagreement(channel, finer, best, points)
 
 
 def priced(request: Request, route: Route, inputs: Floats) -> Costs:

@@ -1,7 +1,7 @@
 """Cutting the cube into cells, within each of which a model changes little and as foretold."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,28 +57,19 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
         lengths[fresh] = sides(features, distance)
         urgency = np.where(lengths[fresh] > LONGEST, lengths[fresh], 0)
 
-        plain = urgency.any(axis=1)
-        if given and len(short := np.flatnonzero(~urgency.any(axis=1))):
-            (tested,) = np.nonzero(np.isin(homes, fresh[short]))
-            cell = np.searchsorted(fresh, homes[tested])
-            shares = (witnesses[tested] - lower[cell]) / widths[cell]
-            own = lower[short], widths[short], np.searchsorted(short, cell), shares, seen[tested]
-            tails, rough[fresh[short]] = roughness(embed, distance, *own)
-            sparse = given * widths[short].prod(axis=1) > (SIDE - 1) ** dimension
-            urgency[short] = tails * (rough[fresh[short]] & sparse)[:, None]
-
-            missed = distance(foretell(series(features, EVEN), cell, shares), seen[tested])
-            doubt = distance(along_axes(QUADRATIC, features), features).reshape(len(fresh), -1)
+        # Which cells are cut for what their probes must see, and not only for being rough.
+        plain = np.zeros(len(fresh), bool) | urgency.any(axis=1)
+        if given and len(short := np.flatnonzero(~plain)):
+            (tested,) = np.nonzero(np.isin(homes, nodes := fresh[short]))
+            cell = np.searchsorted(nodes, homes[tested])
+            trial = Trial(lower[short], widths[short], cell, witnesses[tested], seen[tested])
+            tails, rough[nodes] = trial.roughness(embed, distance)
             least = np.where(tested < given, UNSEEN, FOLLOWED)
-            if (new := missed - SURPRISE * doubt.max(axis=1)[cell] > least).any():
-                tested, cell, shares = tested[new], cell[new], shares[new]
-                # The axis to cut is the one along which the feature fades towards a probe.
-                nearest = lower[cell] + widths[cell] * np.round(shares * (SIDE - 1)) / (SIDE - 1)
-                moved = np.where(np.eye(dimension), nearest[:, None], witnesses[tested, None])
-                changed = embed(moved.reshape(-1, dimension)).reshape(len(cell), dimension, -1)
-                urgency[cell] = 0
-                np.maximum.at(urgency, cell, distance(changed, seen[tested, None]))
-                marked[fresh[cell]] = plain[cell] = True
+            surprises = trial.surprises(embed, distance, features[short], least)
+            plain[short] = surprises.any(axis=1)
+            marked[nodes] |= plain[short]
+            sparse = given * widths[short].prod(axis=1) > (SIDE - 1) ** dimension
+            urgency[short] = surprises + tails * (rough[nodes] & sparse & ~plain[short])[:, None]
 
         urgency[widths <= NARROWEST * np.maximum(lower, LEAST)] = 0
         cut = urgency.any(axis=1)
@@ -99,6 +90,54 @@ def partition(embed: Embedding, distance: Distance, witnesses: Floats) -> Cells:
     (leaves,) = np.nonzero(tree.axes < 0)
     lower, upper = tree.lower[leaves], tree.upper[leaves]
     return Cells(tree, leaves, lower, upper, lengths[leaves], rough[leaves], roots[leaves])
+
+
+class Trial(NamedTuple):
+    """Boxes, and witnesses: the `cell` that each is in, its place, and its features."""
+
+    lower: Floats
+    widths: Floats
+    cell: Ints
+    points: Floats
+    seen: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return (self.points - self.lower[self.cell]) / self.widths[self.cell]
+
+    def surprises(
+        self, embed: Embedding, distance: Distance, features: Floats, least: Floats
+    ) -> Floats:
+        """By box and axis, how fast a feature that the probes missed by `least` fades along it."""
+        (lower, widths, cell, points, seen), shares = self, self.shares
+        missed = distance(foretell(series(features, EVEN), cell, shares), seen)
+        doubt = distance(along_axes(QUADRATIC, features), features).reshape(len(lower), -1)
+        fading = np.zeros_like(lower)
+        if (new := missed - SURPRISE * doubt.max(axis=1)[cell] > least).any():
+            cell, dimension = cell[new], lower.shape[1]
+            probes = lower[cell] + widths[cell] * np.round(shares[new] * (SIDE - 1)) / (SIDE - 1)
+            moved = np.where(np.eye(dimension), probes[:, None], points[new, None])
+            changed = embed(moved.reshape(-1, dimension)).reshape(len(cell), dimension, -1)
+            np.maximum.at(fading, cell, distance(changed, seen[new, None]))
+        return fading
+
+    def roughness(self, embed: Embedding, distance: Distance) -> tuple[Floats, Bools]:
+        """By box and axis, what a smooth model would not explain; and whether that is too much."""
+        (lower, widths, cell, _, seen), shares = self, self.shares
+        tails, missed = np.empty_like(lower), np.zeros(len(lower))
+        for part in blocks(len(lower), (DEGREE + 1) ** lower.shape[1]):
+            terms = series(sample(embed, lower[part], widths[part], CHEBYSHEV), CHEBYSHEV)
+            flat = terms.reshape(len(terms), -1, terms.shape[-1])
+            sizes = distance(flat[:, :1] + flat, flat[:, :1]).reshape(terms.shape[:-1])
+            for axis in range(lower.shape[1]):
+                tails[part, axis] = sizes.take([-2, -1], 1 + axis).reshape(len(terms), -1).sum(1)
+            own = (cell >= part.start) & (cell < part.stop)
+            told = foretell(terms, cell[own] - part.start, shares[own])
+            np.maximum.at(missed, cell[own], distance(told, seen[own]))
+        tail = tails.sum(axis=1)
+        rough = (missed > np.maximum(tail, UNSEEN)) | (tail > TAIL)
+        # What only a witness shows has no axis, and is looked for along the widest.
+        return np.where((missed > 10 * tail)[:, None], widths, tails), rough
 
 
 def sample(embed: Embedding, lower: Floats, widths: Floats, nodes: Floats) -> Floats:
@@ -142,33 +181,6 @@ def foretell(terms: Floats, cell: Ints, shares: Floats) -> Floats:
         )
         told[own] = basis @ terms[cell[own[0]]].reshape(basis.shape[1], -1)
     return told
-
-
-def roughness(
-    embed: Embedding,
-    distance: Distance,
-    lower: Floats,
-    widths: Floats,
-    cell: Ints,
-    shares: Floats,
-    seen: Floats,
-) -> tuple[Floats, Bools]:
-    """What a smooth model would not explain, by cell and axis, and whether that is too much."""
-    tails, missed = np.empty_like(lower), np.zeros(len(lower))
-    for part in blocks(len(lower), (DEGREE + 1) ** lower.shape[1]):
-        terms = series(sample(embed, lower[part], widths[part], CHEBYSHEV), CHEBYSHEV)
-        flat = terms.reshape(len(terms), -1, terms.shape[-1])
-        sizes = distance(flat[:, :1] + flat, flat[:, :1]).reshape(terms.shape[:-1])
-        for axis in range(lower.shape[1]):
-            last = sizes.take([-2, -1], 1 + axis)
-            tails[part, axis] = last.reshape(len(terms), -1).sum(axis=1)
-        own = (cell >= part.start) & (cell < part.stop)
-        told = foretell(terms, cell[own] - part.start, shares[own])
-        np.maximum.at(missed, cell[own], distance(told, seen[own]))
-    tail = tails.sum(axis=1)
-    hidden = missed > np.maximum(tail, UNSEEN)
-    # What only a witness shows has no axis, and is looked for along the widest.
-    return np.where((missed > 10 * tail)[:, None], widths, tails), hidden | (tail > TAIL)
 
 
 def around(tree: Tree, nodes: Ints) -> Floats:

@@ -12,10 +12,9 @@ from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Banded, Form
 from channels.forms.form import FINITE, surprise
 from channels.one_parameter.channel import Channel, Curve
-from channels.statistics.law import FLOOR, NEVER
+from channels.statistics.law import BLOCK, FLOOR, NEVER, blocks
 
-# Entries computed at once, few enough to stay in the cache; and held at once, if needed only once.
-BLOCK = 2**15
+# Entries held at once, if they are needed only once.
 SHEAF = 2**20
 # A divergence that the windows may have moved by more than this is summed again without them.
 TRUSTED = 1e-12
@@ -35,12 +34,6 @@ def row_sums(rows: Floats, theta: Floats) -> Floats:
     return sums
 
 
-def pieces(rows: int, width: int, entries: int) -> list[slice]:
-    """Rows of that width, in pieces of about so many entries."""
-    step = entries // width + 1
-    return [slice(top, top + step) for top in range(0, rows, step)]
-
-
 class BandChannel(Channel):
     """Rows in grid cell i keep `width` of the `size` outcomes, from `starts[i]` on."""
 
@@ -49,7 +42,7 @@ class BandChannel(Channel):
     starts: Ints
     # No outcome outside a row's window has a greater probability than this.
     outside: float
-    block = BLOCK
+    block = BLOCK // 2
 
     @abstractmethod
     def windows(self, theta: Floats, first: Ints) -> Floats:
@@ -65,16 +58,16 @@ class BandChannel(Channel):
     def _firsts(self, theta: Floats) -> Ints:
         return self.starts[np.searchsorted(self.grid[1:-1], theta, side="right")]
 
-    def _blocks(self, theta: Floats, first: Ints) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+    def _rows(self, theta: Floats, first: Ints) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         """Some rows at a time: which they are, their logs, their entries, and their sums."""
-        for part in pieces(len(theta), self.width, self.block):
+        for part in blocks(len(theta), self.width, self.block):
             logs = self.windows(theta[part], first[part])
             rows = np.exp(logs.clip(FLOOR, np.inf, out=logs))
             yield part, logs, rows, row_sums(rows, theta[part])
 
     def band(self, theta: Floats) -> Banded:
         first, values = self._firsts(theta), np.empty((len(theta), self.width))
-        for part, _, rows, sums in self._blocks(theta, first):
+        for part, _, rows, sums in self._rows(theta, first):
             np.multiply(rows, 1 / sums[:, None], out=values[part])
         return Banded(first, values, self.size)
 
@@ -83,7 +76,7 @@ class BandChannel(Channel):
 
     def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
         mixture = np.zeros(self.size)
-        for part in pieces(len(atoms), self.width, SHEAF):
+        for part in blocks(len(atoms), self.width, SHEAF):
             mixture += self.band(atoms[part]).mix(weights[part])
         # What the windows, and the floor, may have done to log q.
         doubt = np.log1p(self.outside / np.maximum(mixture, math.exp(2 * FLOOR)))
@@ -91,7 +84,7 @@ class BandChannel(Channel):
 
         def curve(theta: Floats) -> Floats:
             first, (values, moved) = self._firsts(theta), np.empty((2, len(theta)))
-            for part, logs, rows, sums in self._blocks(theta, first):
+            for part, logs, rows, sums in self._rows(theta, first):
                 # Rows that share a window need no copies of it.
                 own = first[part] if first[part][-1] > first[part][0] else first[part][0]
                 logs += surprises[own]
@@ -100,7 +93,7 @@ class BandChannel(Channel):
             doubtful = (moved > TRUSTED) | (values > FINITE)
             for start in np.unique(first[doubtful]):
                 chosen = np.flatnonzero(doubtful & (first == start))
-                for part in pieces(len(chosen), self.width, SHEAF):
+                for part in blocks(len(chosen), self.width, SHEAF):
                     at = chosen[part]
                     values[at] = self._in_logarithms(theta[at], start, atoms, weights)
             return values
@@ -115,7 +108,7 @@ class BandChannel(Channel):
             return np.where(values > EPSILON * NEVER, values, -np.inf)
 
         log_mixture = np.full(self.width, -np.inf)
-        for part in pieces(len(atoms), self.width, SHEAF):
+        for part in blocks(len(atoms), self.width, SHEAF):
             share = scipy.special.logsumexp(logs(atoms[part]), b=weights[part, None], axis=0)
             log_mixture = np.logaddexp(log_mixture, share)
         own = scipy.special.log_softmax(logs(theta), axis=1)

@@ -6,10 +6,10 @@ import numpy as np
 
 from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense, Form
-from channels.one_parameter.band import SHEAF, BandChannel, pieces
+from channels.one_parameter.band import SHEAF, BandChannel
 from channels.one_parameter.channel import subdivide
 from channels.refusals import NoRoute
-from channels.statistics.law import FLOOR, Law
+from channels.statistics.law import FLOOR, Law, blocks
 
 # Turns a row's missing mass into nats: no log ratio of weight in a row comes near it.
 LOG_RATIO = 20.0
@@ -31,7 +31,7 @@ class TableChannel(BandChannel):
             raise NoRoute(f"its observations have {len(law):.3g} outcomes")
         coefficients = law.coefficients(grid[:, None])
         first, last = np.full(len(law), len(grid)), np.full(len(law), -1)
-        for part in pieces(len(grid), len(law), SHEAF):
+        for part in blocks(len(grid), len(law), SHEAF):
             likely = law.logs(coefficients[part]) > math.log(self.outside)
             for index, row in enumerate(likely, part.start):
                 np.minimum(first, index, out=first, where=row)

@@ -9,12 +9,12 @@ import scipy
 
 from channels.arrays import EPSILON, Floats, Ints
 from channels.forms import Dense
-from channels.one_parameter.band import SHEAF, pieces, row_sums
+from channels.one_parameter.band import SHEAF, row_sums
 from channels.one_parameter.channel import Channel, Curve, subdivide
 from channels.one_parameter.sources import COARSE, FINE, Source, tally
 from channels.one_parameter.table import LOG_RATIO, MOST_ENTRIES, TableChannel
 from channels.refusals import NoRoute
-from channels.statistics.law import FLOOR
+from channels.statistics.law import FLOOR, blocks
 from channels.statistics.quadrature import ORDER, Panels
 
 MOST_ORDER = 40
@@ -111,8 +111,8 @@ class RowsChannel(TallyChannel):
         super().fit(0 * starts, np.full_like(stops, size), size)
 
     def shtarkov(self) -> float:
-        blocks = (self.grid[part] for part in pieces(len(self.grid), self.width, SHEAF))
-        best = np.max([self.windows(t, np.zeros(len(t), int)).max(axis=0) for t in blocks], axis=0)
+        parts = (self.grid[part] for part in blocks(len(self.grid), self.width, SHEAF))
+        best = np.max([self.windows(t, np.zeros(len(t), int)).max(axis=0) for t in parts], axis=0)
         return float(np.logaddexp.reduce(best))
 
 
@@ -176,7 +176,7 @@ class CutChannel(Channel):
         """Each outcome's best θ may lie on a kink or an edge, so it is found by bisection."""
         theta, model = subdivide(np.union1d(self.grid, self.probes), 2), self.panels.model
         values, log_measure = self.panels.letters(theta[:, None], ORDER)
-        parts = (values[None, part] for part in pieces(len(values), len(theta), SHEAF))
+        parts = (values[None, part] for part in blocks(len(values), len(theta), SHEAF))
         index = np.concatenate([model.log_prob(x, theta[:, None]).argmax(axis=0) for x in parts])
         near = theta[np.clip(index + np.array([[-1], [0], [1]]), 0, len(theta) - 1)]
         best, totals = model.log_prob(values[:, None], near[1, :, None])[:, 0], []

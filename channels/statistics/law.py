@@ -103,7 +103,8 @@ class Listed(Law):
         return logs
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
-        return coefficients[np.arange(len(columns)), :, self.statistics[:, columns]].sum(axis=0)
+        terms = coefficients[np.arange(len(columns)), :, self.statistics[:, columns]]
+        return np.asarray(terms.sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,7 @@ class Product(Listed):
     def mix(self, theta: Floats, weights: Floats) -> Floats:
         """The mixture, as a product of the first factor's matrix with that of all the others."""
         whole = np.zeros((self.sizes[0], math.prod(self.sizes[1:])))
-        for part in blocks(len(theta), sum(self.sizes) + whole.shape[1] // 16):
+        for part in blocks(len(theta), sum(self.sizes) + whole.shape[1] // 16, least=LEAST_BLOCK):
             (first, *others), rest = self.rows(theta[part])[0], weights[part, None]
             for own in others:
                 rest = (rest[:, :, None] * own[:, None]).reshape(len(own), -1)
@@ -191,14 +192,15 @@ def independent(laws: Sequence[Law]) -> Product:
     )
 
 
-def blocks(rows: int, width: int) -> list[slice]:
-    """Rows, each of which takes `width` numbers of work, in pieces that fit the cache."""
-    step = max(BLOCK // width, LEAST_BLOCK)
-    return [slice(top, top + step) for top in range(0, rows or 1, step)]
+def blocks(rows: int, width: int, entries: int = BLOCK, least: int = 1) -> list[slice]:
+    """Rows, each of which takes `width` numbers of work, in pieces of about so many entries."""
+    step = max(entries // width, least)
+    return [slice(top, top + step) for top in range(0, rows, step)]
 
 
 def in_blocks(function: Callable[[Any], Any], rows: np.ndarray, width: int) -> Any:
-    return np.concatenate([function(rows[part]) for part in blocks(len(rows), width)])
+    parts = blocks(len(rows) or 1, width, least=LEAST_BLOCK)
+    return np.concatenate([function(rows[part]) for part in parts])
 
 
 class Statistic(ABC):
