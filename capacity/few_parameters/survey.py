@@ -13,9 +13,9 @@ from channels.few_parameters.quadratic import Quadratics
 from channels.forms.form import TINY
 
 # A parabola through three of five points is taken to miss by at most these many third and fourth
-# differences. A cusp needs the first pair. A smooth function needs a third of the second pair, and
-# an entropy's θ log θ at a face two thirds.
-AT_CUSP, SMOOTH = (1.5, 7.0), (0.2, 0.2)
+# differences. A cusp as sharp as a fourth root needs the first pair. A smooth function needs a
+# third of the second pair, and an entropy's θ log θ at a face two thirds.
+AT_CUSP, SMOOTH = (16.0, 7.0), (0.2, 0.2)
 # The same for what a quadratic in several variables misses at the points themselves.
 MIXED = 1.5
 # A crest with a kink along it would need millions of boxes. Its height changes smoothly, so within
