@@ -6,11 +6,12 @@ from channels.calculus.probes import once_per_model, probes
 from channels.families.family import Family
 from channels.model import Model
 from channels.user import MeanModel, Reparameterized
+from channels.user.distributions.scipy_law import Standardized
 from channels.user.kinds.composition import Composed
 
 # A matrix that is an integral over the outcome costs about this many that are short sums.
 QUADRATURE = 64
-# So does one of a function that must be called point by point.
+# One of a function that must be called point by point costs about this many.
 SINGLY = 16
 # A short sum has up to this many scores.
 SHORT = 1024
@@ -33,10 +34,15 @@ def _is_called_singly(model: Model) -> bool:
 
 
 def _integrates(model: Model) -> bool:
+    if isinstance(model, Composed) and isinstance(model.inner, Standardized):
+        # One quadrature serves every location and scale.
+        names = np.array(model.inner.space.names)[model.arguments.varies.any(axis=0)]
+        if model.breaks(probes(model.space, 1)) is not None:
+            return not set(names) <= {"loc", "scale"}
     if isinstance(model, Reparameterized):
         return _integrates(model.base)
-    if isinstance(model, Family | MeanModel) or model.reduction():
+    if isinstance(model, Family | MeanModel):
         return False
     if parts := model.components():
         return _integrates(parts[0]) or _integrates(parts[-1])
-    return not model.event_shape and model.finite_outcomes() is None
+    return not (model.reduction() or model.event_shape) and model.finite_outcomes() is None

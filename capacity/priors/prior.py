@@ -116,11 +116,11 @@ class Prior(ABC):
 
         return adapters.to_numpyro(self)
 
-    def to_pymc(self, name: str) -> Any:
-        """This prior as a variable of the PyMC model being built."""
+    def to_pymc(self, name: str, **options: Any) -> Any:
+        """This prior as a variable of the PyMC model being built. It takes `shape` and `dims`."""
         from capacity import adapters
 
-        return adapters.to_pymc(self, name)
+        return adapters.to_pymc(self, name, **options)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}

@@ -78,7 +78,7 @@ def reference_prior(
         prior = limit_prior(model, seed)
     else:
         prior = replace(jeffreys_prior(model), title=TITLE)
-    return tilt(prior, conditions) if conditions else prior
+    return tilt(prior, conditions, natural_axes(model)) if conditions else prior
 
 
 def _ordered(model: Model, groups: list[list[int]], boxes: Any) -> Prior:

@@ -15,6 +15,7 @@ import scipy
 from capacity.constraints import AtMost, Constraint
 from capacity.finite import Infeasible
 from capacity.pricing import cost_function
+from capacity.priors.axis import Axis
 from capacity.priors.coordinates import Frame, from_stretched
 from capacity.priors.integrals.nested import ACCURACY, AFFORDABLE, Nest
 from capacity.priors.joint.prior import JointPrior
@@ -70,8 +71,8 @@ class Tilted:
         return JointPrior.of(space, self, title, lines=lines)
 
 
-def tilt(base: ScalarPrior | JointPrior, constraints: Sequence[Constraint]) -> Prior:
-    """The tilted prior, which is proper even where `base` is not."""
+def tilt(base: Prior, constraints: Sequence[Constraint], lines: Sequence[Axis]) -> Prior:
+    """The tilted prior, which is proper even where `base` is not. `lines` are the model's axes."""
     constraints = [constraint for constraint in constraints if constraint.b < math.inf]
     if not constraints:
         return base
@@ -79,12 +80,12 @@ def tilt(base: ScalarPrior | JointPrior, constraints: Sequence[Constraint]) -> P
     budgets = np.array([constraint.b for constraint in constraints])
     ceiling = np.array([0 if isinstance(c, AtMost) else np.inf for c in constraints], dtype=float)
 
-    def sizes(_: int, points: Floats) -> Floats:
-        return np.log(np.hypot([g(points) for g in costs], budgets[:, None])).sum(axis=0)
+    def sizes(points: Floats) -> Floats:
+        logs = np.log(np.hypot([g(points) for g in costs], budgets[:, None])).sum(axis=0)
+        return np.broadcast_to(logs[:, None], points.shape)
 
     # The costs bend where they meet their budgets, which is where the tilted prior has its mass.
-    own = (base.curve.axis,) if isinstance(base, ScalarPrior) else base.box.lines
-    frame = Frame.of(base.space, axes_of(base.space, sizes, own))
+    frame = Frame.of(base.space, axes_of(base.space, sizes, lines))
     tilted = partial(Tilted, base, frame, costs, budgets)
     moments = _scalar_moments if isinstance(base, ScalarPrior) else _joint_moments
     feasible, start = False, np.zeros(len(budgets))

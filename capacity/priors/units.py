@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from capacity.priors.axis import Axis
-from capacity.priors.coordinates import Box, axes
+from capacity.priors.coordinates import Box, Terms, axes
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV, roughness
 from capacity.priors.line.reader import LogDensity, attempt
 from channels.arrays import Floats
@@ -25,7 +25,7 @@ STEP, RUNGS = 2.0, 4
 # Scales are sought from 1e-60 to 1e60, which spans physics in any usual units.
 FARTHEST = 140.0
 # A change of slope between these is a bend. A larger one lies far down an exponential.
-SLIGHT, SHARP = 0.1, 30.0
+SLIGHT, SHARP = 0.01, 30.0
 # Within this of the usual scale, in the log, the usual axis serves.
 USUAL = 5.0
 # A smaller change than this is none.
@@ -50,22 +50,24 @@ def natural_axes(model: Model) -> tuple[Axis, ...]:
 
 
 @np.errstate(all="ignore")
-def axes_of(
-    space: Space, profile: Callable[[int, Floats], Floats], usual: Sequence[Axis]
-) -> tuple[Axis, ...]:
-    """Axes at the bends of `profile`: for parameter j and points (n, d), a log density in it."""
+def axes_of(space: Space, profile: Terms, usual: Sequence[Axis]) -> tuple[Axis, ...]:
+    """Axes at the bends of `profile`, which gives a log density for each parameter, (n, d)."""
     lines = list(usual)
 
     def along(j: int, anchor: Floats, theta: Floats) -> Floats:
         points = np.tile(anchor, (len(theta), 1))
         points[:, j] = theta[:, 0]
-        return attempt(partial(profile, j), points)
+        return attempt(lambda some: profile(some)[:, j], points)
 
     unmoved = [] if space.simplex else list(range(len(lines)))
     for _ in range(SWEEPS):
-        before, anchor = len(unmoved), Box.along(space.names, lines).probes(1)[0]
-        for j in unmoved.copy():
-            if (line := _rescaled(lines[j], partial(along, j, anchor), len(lines))) != lines[j]:
+        box, before = Box.along(space.names, lines), len(unmoved)
+        anchor = box.probes(1)[0]
+        is_tame = np.zeros(len(lines), bool)
+        if len(lines) > FEW:
+            is_tame |= abs(attempt(profile, anchor[None])[0] + np.log(box.units)) < EXTREME
+        for j in [j for j in unmoved if not is_tame[j]]:
+            if (line := _rescaled(lines[j], partial(along, j, anchor))) != lines[j]:
                 lines[j], anchor[j] = line, line.theta(np.array(0.37))
                 unmoved.remove(j)
         if len(unmoved) == before:
@@ -73,7 +75,7 @@ def axes_of(
     return tuple(lines)
 
 
-def _rescaled(line: Axis, profile: LogDensity, dimension: int) -> Axis:
+def _rescaled(line: Axis, profile: LogDensity) -> Axis:
     """The axis moved to the profile's scale, which is measured from zero or the nearer end."""
     origin = min(max(0.0, line.lower), line.upper)
     side = 1 if line.upper - origin >= origin - line.lower else -1
@@ -87,8 +89,6 @@ def _rescaled(line: Axis, profile: LogDensity, dimension: int) -> Axis:
     def read(logs: Floats) -> Floats:
         return profile(origin + side * np.exp(logs)[:, None])
 
-    if dimension > FEW and abs(read(np.array([usual - 0.137])) + usual) < EXTREME:
-        return line
     found = _scale(read, usual - 0.137, least, most)
     if abs(found - usual) < USUAL or (straddles and not line.is_line and found < usual):
         return line
@@ -103,7 +103,9 @@ def _scale(read: Callable[[Floats], Floats], usual: float, least: float, most: f
     going, unreal = [-1, 1], set()
     while going:
         for side in going:
-            more = logs[-(side > 0)] + side * STEP * np.arange(1, RUNGS + 1)
+            more = logs[-(side > 0)] + side * STEP * np.arange(
+                1, (RUNGS if len(logs) > 3 else 2) + 1
+            )
             more = more[more < most] if side > 0 else more[more > least]
             if len(more):
                 order = np.argsort(logs := np.append(logs, more))
@@ -146,15 +148,13 @@ def _is_real(read: Callable[[Floats], Floats], centre: float, bends: Floats, ind
     return bool(roughness(read(centre + NODES)[None] @ TO_CHEBYSHEV) < SMOOTH)
 
 
-def _information(model: Model, j: int, points: Floats) -> Floats:
-    return np.log(np.hypot.reduce(abs(fisher_factor(model, points)[:, :, j]), axis=1))
+def _information(model: Model, points: Floats) -> Floats:
+    return np.log(np.hypot.reduce(abs(fisher_factor(model, points)), axis=1))
 
 
-def _resolution(model: Model, j: int, points: Floats) -> Floats:
+def _resolution(model: Model, points: Floats) -> Floats:
     """log H²/h, which is a power law wherever the prior of a model that is not regular is one."""
-    space, moved = model.space, points.copy()
-    room = np.minimum(points[:, j] - space.lower[j], space.upper[j] - points[:, j])
-    steps = HELLINGER_STEP * np.minimum(room, abs(points[:, j]))
-    moved[:, j] += steps
-    distances = squared_hellinger(model, points, moved)
+    room = np.minimum(points - model.space.lower, model.space.upper - points)
+    steps = HELLINGER_STEP * np.minimum(room, abs(points))
+    distances = squared_hellinger(model, points, points + steps)[:, None]
     return np.where(distances < 0.1, np.log(distances / steps), np.nan)

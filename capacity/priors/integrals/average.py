@@ -30,6 +30,10 @@ ROUGHEST, SUMMED = 1e-2, 3
 KINK = 8
 # A rising end with more doubt than this is no straight line, and is not continued.
 GUESS = 0.03
+# A row whose stake is under this share of the error is not refined at all.
+NO_STAKE = 1e-3
+# Integrating smooths narrow peaks away, so in an integral none hides more nats down than this.
+SHALLOW = 25
 MAX_HALVINGS = 40
 # An integrand that needs more panels than this at once is noise, which halving does not cure.
 MOST_PANELS = 24
@@ -61,6 +65,14 @@ class Accuracy(NamedTuple):
     error: float
     last_terms: float
     panels: int
+
+
+class Rule(NamedTuple):
+    """The `panels` to start from, each row's `last_terms`, and a `floor` for log weights."""
+
+    panels: int
+    last_terms: Floats
+    floor: float
 
 
 def average(
@@ -95,15 +107,10 @@ def average(
         values[..., WEIGHT] += np.log(2 * np.cosh(v))
         return values
 
-    last_terms = accuracy.last_terms * np.sqrt(slack)
+    last_terms = np.where(stakes < NO_STAKE * accuracy.error, np.inf, accuracy.last_terms)
+    rule = Rule(accuracy.panels, last_terms * np.sqrt(slack), -SHALLOW if span.nested else -np.inf)
     if span.limits is None:
-        return _adapt(
-            plain,
-            np.arange(n),
-            np.tile([axis.lower, axis.upper], (n, 1)),
-            accuracy.panels,
-            last_terms,
-        )
+        return _adapt(plain, np.arange(n), np.tile([axis.lower, axis.upper], (n, 1)), rule)
     fixed = span.rates == 0
     stops, least = np.where(fixed, span.limits, axis.reach()), np.where(fixed, np.inf, span.least)
     route = Route(stops, span.near, least, slack * accuracy.error / 3, span.nested)
@@ -115,7 +122,7 @@ def average(
     body = _nothing(n, ends.state.shape[-1])
     if len(rows := np.flatnonzero((steepest[:, 0] < 0) | ((growth == 0) & drift).any(axis=1))):
         body[rows] = _adapt(
-            compressed, rows, np.arcsinh(ends.u[rows] / 2), 2 * accuracy.panels, last_terms
+            compressed, rows, np.arcsinh(ends.u[rows] / 2), rule._replace(panels=2 * rule.panels)
         )
     counts = np.where(steepest >= 0, growth >= steepest - LEVEL, growth > -np.inf)
     total = _with_tails(body, ends, counts, SIDES * (span.limits - ends.u), span.rates)
@@ -131,7 +138,8 @@ def _straighten(ends: Frontier, fixed: Bools) -> None:
     slope[whole], slope[..., : DOUBT + 1] = halves[whole], 0
     valued = np.isfinite(ends.state).all(axis=2)
     silent = fixed | ~valued | ~np.isfinite(slope).all(axis=2)
-    slope[silent | (ends.doubt > GUESS) & (slope[..., WEIGHT] >= 0)] = _nothing(1, slope.shape[-1])
+    silent |= (slope[..., WEIGHT] >= 0) & ((ends.doubt > GUESS) | ends.faint)
+    slope[silent] = _nothing(1, slope.shape[-1])
     ends.doubt[~valued | fixed & (ends.u == ends.route.stops)] = 0
 
 
@@ -158,10 +166,9 @@ def _with_tails(body: Floats, ends: Frontier, counts: Bools, gaps: Floats, rates
     return total
 
 
-def _adapt(
-    read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, count: int, last_terms: Floats
-) -> Floats:
+def _adapt(read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, rule: Rule) -> Floats:
     """Gauss's rule on panels that are halved until the last Legendre terms are negligible."""
+    count, last_terms, floor = rule
     n, edges = len(rows), pieces.place(ends, np.linspace(-1, 1, count + 1))
     panels = np.stack([edges[:, :-1], edges[:, 1:]], axis=-1).reshape(-1, 2)
     owners, unresolved = np.repeat(np.arange(n), count), np.full(n, -np.inf)
@@ -181,7 +188,7 @@ def _adapt(
         spreads = values - best[:, None]
         spreads[..., WEIGHT] = 1
         error = abs(TO_LAST_TERMS @ (shares[..., None] * spreads[..., 2:])).max(axis=(1, 2))
-        hidden = _may_hide_a_peak(logs - best[:, WEIGHT:], allowed)
+        hidden = _may_hide_a_peak(np.maximum(logs - best[:, WEIGHT:], floor), allowed)
         rough = error > allowed
         split = rough | hidden
         if halvings > 1:
@@ -191,7 +198,9 @@ def _adapt(
         # Where the model fails, it may hide as much weight as it shows at the next node.
         beside = (failed[:, 1:] * shares[:, :-1] + failed[:, :-1] * shares[:, 1:]).max(axis=1)
         left = np.log(
-            np.where(rough, error, 0) + hidden * allowed + 2 * beside * failed.mean(axis=1)
+            np.where(rough, error, 0)
+            + np.where(hidden, allowed, 0)
+            + 2 * beside * failed.mean(axis=1)
         )
         np.logaddexp.at(unresolved, owners[~split], (left + best[:, WEIGHT])[~split])
         total = _merge(

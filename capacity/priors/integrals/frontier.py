@@ -51,7 +51,8 @@ class Route(NamedTuple):
 class Frontier:
     """For each row and end: the last `u` read, the `state` there and its outward `slope`.
 
-    `doubt` is the error, as a share of the integral, of going on in a straight line.
+    `doubt` is the error, as a share of the integral, of going on in a straight line. A
+    `faint` end has no weight worth continuing.
     """
 
     def __init__(self, read: Read, route: Route) -> None:
@@ -60,7 +61,7 @@ class Frontier:
         self.u = np.clip(0, self.stops[:, :1], self.stops[:, 1:]).repeat(2, axis=1)
         self.state = read(np.arange(n), self.u[:, :1], 1.0).repeat(2, axis=1)
         self.slope, self.bend = np.full_like(self.state, np.nan), np.full((n, 2), np.inf)
-        self.doubt, self.mass = np.ones((2, n, 2))
+        (self.doubt, self.mass), self.faint = np.ones((2, n, 2)), np.zeros((n, 2), bool)
         self.peak, self.going = self.state[:, 0, -1].copy(), self.u != self.stops
         self.rungs = [np.array([self.u[:, :1], self.state[:, :1, -1]])]
         while self.going.any():
@@ -85,7 +86,8 @@ class Frontier:
         bad = rows[failed], ends[failed]
         self.stops[bad], self.retries[bad] = u[failed], self.retries[bad] + 1
         self.going[bad] = (self.doubt[bad] > CLOSE_ENOUGH) & (self.retries[bad] <= RETRIES)
-        self._accept(*(x[~failed] for x in (rows, ends, u, state, slope, bend)))
+        good = ~failed
+        self._accept(rows[good], ends[good], u[good], state[good], slope[good], bend[good])
 
     def _step(self, rows: Ints, ends: Ints) -> Floats:
         at = rows, ends
@@ -112,16 +114,19 @@ class Frontier:
     ) -> None:
         at, route, logs = (rows, ends), self.route, state[:, -1]
         np.fmax.at(self.peak, rows, logs)
-        mass = np.fmin(np.exp(logs - self.peak[rows]) / np.maximum(-slope[:, -1], 0), 1)
-        mass[(logs == -np.inf) & (self.peak[rows] > -np.inf)] = 0
+        height, tolerance = np.exp(logs - self.peak[rows]), route.tolerances[rows]
+        mass = np.fmin(height / np.maximum(-slope[:, -1], 0), 1)
+        # A weight that has died away may level off, at its own rounding error.
+        faint = (height == 0) | (self.mass[at] < tolerance) & (height < tolerance)
+        mass = np.where(faint, np.minimum(height, mass), mass)
         # The bends to come shrink as the last did, and matter as far as there is mass to move.
-        doubt = mass * np.fmin(bend * np.clip(bend / self.bend[at], 0.1, 1), 1)
-        tolerance, distance = route.tolerances[rows], SIDES[ends] * u
+        doubt = mass * np.fmin(bend * np.fmin(np.fmax(bend / self.bend[at], 0.1), 1), 1)
+        distance = SIDES[ends] * u
         needed = np.where(mass < tolerance, route.near[rows], route.least[at])
         furthest = route.least[at] + PATIENCE * np.isfinite(logs)
         done = (doubt < tolerance) & (distance >= needed) | (distance > furthest)
         self.going[at] = ~done & (u != self.stops[at])
         self.u[at], self.state[at], self.slope[at] = u, state, slope
-        self.bend[at], self.mass[at], self.doubt[at] = bend, mass, doubt
+        self.bend[at], self.mass[at], self.doubt[at], self.faint[at] = bend, mass, doubt, faint
         self.rungs.append(np.full((2, *self.u.shape), np.nan))
         self.rungs[-1][:, rows, ends] = u, logs

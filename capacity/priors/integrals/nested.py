@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from capacity.priors.coordinates import Box, Terms, to_stretched
+from capacity.priors.coordinates import Box, Terms
 from capacity.priors.effort import QUADRATURE
 from capacity.priors.integrals.average import (
     DIVERGED,
@@ -57,7 +57,7 @@ DIVERGENT, CONVERGENT = 0.5, 1e-4
 
 
 class TooCostly(Exception):
-    """The integrals cost more than BUDGET allows."""
+    """The integrals cost more than their budget."""
 
 
 class Integral(NamedTuple):
@@ -120,13 +120,13 @@ class Nest:
             return ACCURACY[4]
         return accuracy
 
-    def budgeted(self) -> Self:
+    def budgeted(self, budget: int = BUDGET) -> Self:
         """The same integrals, which raise `TooCostly` once they have spent the budget."""
         spent = 0
 
         def counted(points: Floats) -> Floats:
             nonlocal spent
-            if (spent := spent + self.price * len(points)) > BUDGET:
+            if (spent := spent + self.price * len(points)) > budget:
                 raise TooCostly
             return self.terms(points)
 
@@ -137,7 +137,9 @@ class Nest:
         if self.box.dimension not in ACCURACY or self.cost(0) > AFFORDABLE:
             return None
         try:
-            state = self.budgeted().integrate(np.empty((1, 0)))[0]
+            # In four dimensions only a smooth density can be finished, and that takes few halvings.
+            budget = BUDGET if self.box.dimension < 4 else AFFORDABLE
+            state = self.budgeted(budget).integrate(np.empty((1, 0)))[0]
         except TooCostly:
             return None
         subject = f"Its integral over {', '.join(self.box.names)}"
@@ -192,8 +194,8 @@ class Nest:
             limits = np.where(inside, np.clip(given, *line.reach()), limits)
             rates = np.where(inside, np.round(abs(larger - given), 3), rates)
         # A peak or a bend in this parameter may move with an earlier one.
-        earlier = abs(to_stretched(lines[:j], points)).max(axis=1) if j else np.zeros(n)
-        earlier = np.minimum(earlier, 2 * SIZE)
+        distances = [abs(lines[i].stretch(points[:, i])) for i in range(j) if not self.smooth[i]]
+        earlier = np.max([np.zeros(n), *distances], axis=0)
         least = abs(line.limits(SLOW_ROOM if self.slow else ROOM)) + earlier[:, None]
         return Span(line, limits, rates, earlier + PEAK_ROOM, least, j + 1 < len(lines))
 

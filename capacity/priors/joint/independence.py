@@ -15,12 +15,12 @@ from channels.arrays import Bools, Floats, Ints
 NO_EFFECT = 1e-7
 # Pairs of points at which each parameter is tried. They cost about this many short sums in all.
 EFFORT, MOST_TRIALS, FEWEST_TRIALS = 8192, 1024, 3
-# Trials reach this many e-foldings past the scales of the range.
-WIDE = 7.0
+# Trials reach this many e-foldings past the scales of the range: dear ones, cheap ones, and a few.
+NARROW, WIDE, WIDEST = 3.0, 7.0, 20.0
 # An interaction is confirmed at this many trials, where it seemed strongest.
 STRONGEST = 4
-# Over this step in u a term is straight, but for noise.
-NUDGE = 1e-5
+# Over these steps in u a term is a cubic, but for noise. Shorter ones could all round alike.
+NUDGES = 2e-3 * np.arange(-2, 3)
 # More coupled parameters of one group than this are not tried pair by pair.
 MOST_PAIRED = 8
 
@@ -37,7 +37,10 @@ def find_structure(box: Box, terms: Terms, groups: Ints, price: int) -> Structur
     """Split the parameters by mixed differences of the terms. `groups` numbers each one's group."""
     d = box.dimension
     count = np.clip(EFFORT // (price * (2 * d + 2) * max(d // 4, 1)), FEWEST_TRIALS, MOST_TRIALS)
-    trials, alone = _Trials.of(partial(attempt, terms), *_trial_points(box, count)), np.eye(d) > 0
+    trials, alone = (
+        _Trials.of(partial(attempt, terms), *_trial_points(box, count, price)),
+        np.eye(d) > 0,
+    )
     if len(trials.first) < 2:
         return Structure([list(range(d))], np.zeros(d, bool), box.probes(1)[0])
     forth, back = trials.forth(alone), trials.back(alone)
@@ -92,21 +95,25 @@ class _Trials(NamedTuple):
         return np.asarray((known & (abs(differences) > limit)).any(axis=1) | ~known.any(axis=1))
 
 
-def _trial_points(box: Box, count: int) -> tuple[Floats, Floats]:
+def _trial_points(box: Box, count: int, price: int) -> tuple[Floats, Floats]:
     """Pairs about the pivots. Later ones are also even in θ, or over the decades of a range."""
     points, random = box.probes(2 * count), np.random.default_rng(0)
     for column, axis in zip(points.T, box.lines, strict=True):
         even, wide = column[2 * STRONGEST :: 3], column[2 * STRONGEST + 1 :: 3]
         even[:] = axis.theta(random.permutation(axis.even(len(even))))
-        wide[:] = axis.theta(random.uniform(*axis.limits(WIDE), len(wide)))
+        sizes = np.full(len(wide), WIDE if price == 1 else NARROW)
+        if price == 1 and box.dimension <= 3 and not axis.is_bounded:
+            sizes[::4] = WIDEST
+        low, high = axis.limits(0)
+        wide[:] = axis.theta(np.clip(random.uniform(low - sizes, high + sizes), *axis.reach()))
     return points[::2], points[1::2]
 
 
 def _without_noise(box: Box, terms: Terms, points: Floats) -> Floats:
     """The terms, with NaN where their rounding could be taken for an effect."""
-    u = to_stretched(box.lines, points) + NUDGE * np.array([-1, 0, 1])[:, None, None]
-    values = terms(from_stretched(box.lines, np.vstack(u))[0]).reshape(3, len(points), -1)
-    return np.where(abs(np.diff(values, 2, axis=0)[0]) < NO_EFFECT / 10, values[1], np.nan)
+    u = to_stretched(box.lines, points) + NUDGES[:, None, None]
+    values = terms(from_stretched(box.lines, np.vstack(u))[0]).reshape(len(u), len(points), -1)
+    return np.where(abs(np.diff(values, 4, axis=0)[0]) < NO_EFFECT / 2, values[2], np.nan)
 
 
 def _blocks(links: Bools, groups: Ints) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """Draws from a proper density of several parameters, by sequential Monte Carlo."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,17 +10,26 @@ import scipy
 
 from capacity.priors.coordinates import Box, from_stretched
 from capacity.priors.line.reader import LogDensity
-from channels.arrays import Floats
+from channels.arrays import Floats, totals
 
-PARTICLES = 4096
+PARTICLES = 2048
 # Tempering keeps this share of the particles effective at each stage.
 EFFECTIVE = 0.6
 # Proposals are Student's t, whose tails cover the exponential ones of stretched coordinates.
 FREEDOM = 4
+# The log density at zero of that law with scale 2, from which tempering starts.
+LOG_PEAK = (
+    math.lgamma((FREEDOM + 1) / 2) - math.lgamma(FREEDOM / 2) - math.log(4 * FREEDOM * math.pi) / 2
+)
 # Chains are moved until their squared jumps add up to this many times each coordinate's variance:
 # a little while tempering, and for the final draws enough to forget where they began.
-STIR, FORGET = 2.0, 12.0
+STIR, FORGET = 2.0, 8.0
 MAX_MOVES = 2000
+# The first kind of move is a fresh draw from a fitted t law. The others add a multiple of the
+# difference of two particles to this many coordinates, which suits ridges of any width.
+MOVES = np.array([(0, 0), *itertools.product((1, 0.3, 0.1, 0.02), (1, 2, np.inf))])
+# This share of the moves is spread evenly over the kinds.
+EXPLORE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +60,7 @@ class Population:
 
     def _logs(self, u: Floats) -> tuple[Floats, Floats]:
         """The broad law's log density, and the log of the density's ratio to it."""
-        broad = scipy.stats.t.logpdf(u, FREEDOM, scale=2).sum(axis=1)
+        broad = (LOG_PEAK - (FREEDOM + 1) / 2 * np.log1p((u / 2) ** 2 / FREEDOM)).sum(axis=1)
         inside = ((u > self.box.reach[0]) & (u < self.box.reach[1])).all(axis=1)
         points, log_slopes = from_stretched(self.box.lines, u[inside])
         ratios = np.full(len(u), -np.inf)
@@ -74,7 +84,7 @@ class Population:
         return replace(warmer, particles=warmer._moved(chosen, STIR, random))
 
     def _moved(self, u: Floats, distance: float, random: np.random.Generator) -> Floats:
-        """Metropolis moves, in turn from a fitted t law and along differences of particles."""
+        """Metropolis moves of several kinds, each chosen as often as it has carried chains far."""
         (n, d), u = u.shape, u.copy()
         centre, spread = self.particles.mean(axis=0), self.particles.std(axis=0)
         shape = np.corrcoef(self.particles.T).reshape(d, d) + 1e-10 * np.eye(d)
@@ -85,21 +95,25 @@ class Population:
             return broad + self.heat * ratios
 
         current, travelled = log_target(u), np.zeros(d)
-        for move in range(MAX_MOVES):
-            if move % 2:
-                first, second = random.choice(self.particles, (2, n))
-                # Lengths over two decades, and few coordinates or many, suit ridges of any width.
-                lengths = 1.5 * 10 ** random.uniform(-2, 0, (n, 1))
-                chosen = random.random((n, d)) < random.choice([1, 2 / d], (n, 1))
-                proposed, bias = u + lengths * chosen * (first - second), 0.0
-            else:
-                scores = fitted.rvs(n, random_state=random).reshape(n, d)
-                proposed = centre + spread * scores
-                bias = fitted.logpdf((u - centre) / spread) - fitted.logpdf(scores)
+        gains, tries = np.full((2, len(MOVES)), 1e-9)
+        for _ in range(MAX_MOVES):
+            odds = (gains / tries) ** 2 + np.finfo(float).tiny
+            odds = (1 - EXPLORE) * odds / odds.sum() + EXPLORE / len(MOVES)
+            kinds = random.choice(np.arange(len(MOVES)), size=(n,), p=odds)
+            lengths, coordinates = MOVES[kinds].T[..., None]
+            first, second = random.choice(self.particles, (2, n))
+            ranks = random.permuted(np.tile(np.arange(d), (n, 1)), axis=1)
+            proposed, bias = u + lengths * (ranks < coordinates) * (first - second), np.zeros(n)
+            if (fresh := kinds == 0).any():
+                scores = fitted.rvs(fresh.sum(), random_state=random).reshape(-1, d)
+                proposed[fresh] = centre + spread * scores
+                bias[fresh] = fitted.logpdf((u[fresh] - centre) / spread) - fitted.logpdf(scores)
             logs = log_target(proposed)
             taken = np.log(random.random(n)) < logs - current + bias
             jumps = np.minimum(((proposed - u)[taken] / spread) ** 2, 4)
             travelled += jumps.sum(axis=0) / n
+            gains += totals(kinds[taken], jumps.sum(axis=1), len(MOVES))
+            tries += np.bincount(kinds, minlength=len(MOVES))
             u[taken], current[taken] = proposed[taken], logs[taken]
             if travelled.min() > distance:
                 return u

@@ -81,7 +81,8 @@ def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], 
         calm = rungs[~np.maximum.accumulate(moving[::-1])[::-1] & (side * u[rungs] > TAIL)]
         settled = math.isfinite(end) and len(calm) > 2
         slope = None
-        if len(zero) and abrupt and not usable[beyond].any() and noise[last] < CLEAN / 10:
+        abrupt = abrupt and len(zero) and not usable[beyond].any() and noise[last] < CLEAN / 10
+        if abrupt and _drops_cleanly(read, u[last], u[zero[0]]):
             stop, settled = u[zero[0]], False
         elif settled:
             last, stop = calm[0], u[calm[0]]
@@ -95,6 +96,16 @@ def survey(read: Reader, core: Floats, tolerance: float) -> tuple[list[Extent], 
         least = side * core[int(side > 0)] if axis.is_bounded else side * u[rungs[0]] + 0.5
         extents.append(Extent(side * max(side * stop, least), noise[last], settled, slope))
     return extents, u[clean][np.argmax(values[clean])]
+
+
+def _drops_cleanly(read: Reader, inside: float, outside: float) -> bool:
+    """Whether the density goes straight to zero between two values of u, and is never undefined."""
+    for _ in range(FRONTIER_HALVINGS):
+        middle = (inside + outside) / 2
+        if np.isnan(value := read.at(read.axis.theta(np.array(middle)).item())):
+            return False
+        inside, outside = (middle, outside) if value > -np.inf else (inside, middle)
+    return True
 
 
 def _on_one_line(u: Floats, values: Floats, noise: Floats) -> int:

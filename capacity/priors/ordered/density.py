@@ -19,7 +19,6 @@ from capacity.priors.integrals.nested import (
     Nest,
     TooCostly,
 )
-from capacity.priors.line.panels import doubling
 from capacity.priors.line.reader import attempt
 from capacity.priors.ordered.interpolant import LazyInterpolant
 from channels.arrays import Floats
@@ -30,6 +29,8 @@ MOST_NESTED = 3
 SMALLER, HAS_LIMIT = 18.0, 1e-2
 # The first parameter's term is interpolated if a value of it takes no more evaluations than this.
 INTERPOLATED = 20_000
+# Its panels are this wide in u, and reach this far, which is past every float.
+PANEL, WIDEST = 2.0, 1500
 # Points at which the integrals are tried before they are trusted.
 TRIALS = 3
 
@@ -62,7 +63,7 @@ def ordered_density(nest: Nest) -> tuple[OrderedDensity, Integral]:
     if start == 1 and nest.cost(1) <= INTERPOLATED * nest.price:
         line, axis, edges = box.lines[0], None, np.array([box.lower[0], box.upper[0]])
         if not nest.smooth[0]:
-            axis, edges = line, doubling(*line.limits(SIZE))
+            axis, edges = line, np.unique(np.clip(np.arange(-WIDEST, WIDEST, PANEL), *line.reach()))
         first = LazyInterpolant(partial(_term, nest), axis, edges, 10 * error)
     if diverges:
         integral = Integral(False, notes=(f"Its integral over {later} diverges.",))

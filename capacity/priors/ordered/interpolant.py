@@ -12,13 +12,14 @@ from channels.arrays import Floats
 
 # A low degree makes the first value in a panel cheap.
 NODES = chebyshev.chebpts2(11)
+TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1))
 # A panel unresolved after this many halvings holds a singularity, and is left to the function.
 MAX_HALVINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class LazyInterpolant:
-    """Panels in θ, or in an `axis`'s coordinate and continued straight; NaN if unresolved.
+    """Panels in θ, or in an `axis`'s coordinate; NaN if unresolved.
 
     A panel is fitted when a point first falls in it. Each is fitted alone, so that no value depends
     on what was asked before.
@@ -32,13 +33,7 @@ class LazyInterpolant:
 
     def __call__(self, theta: Floats) -> Floats:
         x = self.axis.stretch(theta) if self.axis else theta
-        inner = np.clip(x, *self.edges[[0, -1]])
-        values = self._between(self.edges, inner)
-        if (beyond := x != inner).any():
-            step = np.sign(x - inner)[beyond]
-            slopes = values[beyond] - self._between(self.edges, inner[beyond] - step)
-            values[beyond] += slopes * abs(x - inner)[beyond]
-        return values
+        return self._between(self.edges, np.clip(x, *self.edges[[0, -1]]))
 
     def _between(self, edges: Floats, x: Floats, halvings: int = 0) -> Floats:
         values, index = np.full(len(x), np.nan), np.searchsorted(edges[1:-1], x)
@@ -56,7 +51,5 @@ class LazyInterpolant:
         if (low, high) not in self.fitted:
             x = pieces.place(np.array([[low, high]]), NODES).T
             values = self.function(self.axis.theta(x) if self.axis else x)
-            self.fitted[low, high] = np.linalg.solve(
-                chebyshev.chebvander(NODES, len(NODES) - 1), values
-            )
+            self.fitted[low, high] = TO_CHEBYSHEV @ values
         return self.fitted[low, high]

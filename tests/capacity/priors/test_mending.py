@@ -9,6 +9,15 @@ from capacity import jeffreys_prior, reference_prior
 from channels import from_distribution
 
 
+def expit(z):
+    """Unlike SciPy's, whose log odds are kept, this rounds to 1."""
+    return 1 / (1 + np.exp(-z))
+
+
+def ndtr(z):
+    return special.erfc(-z / np.sqrt(2)) / 2
+
+
 def logit(z):
     return (special.log_expit(z) + special.log_expit(-z)) / 2
 
@@ -20,10 +29,11 @@ def probit(z):
 @pytest.mark.parametrize(
     ("link", "exact", "ends", "far", "tolerance"),
     [
-        (special.expit, logit, (-50, 50), 50, 1e-5),
-        (special.expit, logit, (-1000, 1000), 1000, 1e-3),
-        (special.expit, logit, (-inf, inf), 50, 1e-4),
-        (special.ndtr, probit, (-10, 10), 10, 1e-2),
+        (expit, logit, (-50, 50), 50, 1e-5),
+        (expit, logit, (-500, 500), 500, 1e-3),
+        (special.expit, logit, (-50, 50), 50, 1e-9),
+        (expit, logit, (-inf, inf), 50, 1e-4),
+        (ndtr, probit, (-10, 10), 10, 1e-2),
     ],
 )
 def test_a_probability_that_rounds_to_one(link, exact, ends, far, tolerance):
@@ -33,7 +43,7 @@ def test_a_probability_that_rounds_to_one(link, exact, ends, far, tolerance):
 
 
 def test_a_hole_inside_the_range_is_bridged_and_named():
-    model = from_distribution(lambda z: stats.bernoulli(special.expit(50 - z * z)), {"z": (0.5, 9)})
+    model = from_distribution(lambda z: stats.bernoulli(expit(50 - z * z)), {"z": (0.5, 9)})
     prior, z = jeffreys_prior(model), np.array([4, 3, 2])
     exact = logit(50 - z * z) + log(2 * z)
     np.testing.assert_allclose(prior.logpdf(z) + prior.log_normalizer, exact, rtol=0.02)

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import channels
 from capacity import Equal, jeffreys_prior, reference_prior
-from channels import from_distribution, from_mean
+from channels import from_distribution
 
 LINE, POSITIVE = (-inf, inf), (0, inf)
 SCALES = pytest.mark.parametrize("unit", [1e-15, 1e12])
@@ -41,17 +41,25 @@ def test_a_constraint(unit):
 
 @SCALES
 def test_an_ordered_prior_whose_parameters_do_not_separate(unit):
-    def prior(unit):
-        doses = unit * np.array([0.5, 1, 2, 4])
-        model = from_mean(
-            lambda v, k: (v + k / unit) * doses / (k + doses), {"v": (0, 5), "k": POSITIVE}, 1
-        )
-        return reference_prior(model, ["v", "k"])
+    def counts(signal, background):
+        return stats.poisson(np.array([signal + background + unit, 2 * background]) / unit)
 
-    points = np.array([[4.5, 1], [0.2, 0.5], [0.1, 30]])
-    np.testing.assert_allclose(
-        logs(prior(unit), points * [1, unit]), logs(prior(1), points), atol=1e-5
-    )
+    model = from_distribution(counts, {"signal": POSITIVE, "background": POSITIVE})
+    s, b = points = np.array([[1, 2, 0.5], [1, 0.5, 30]])
+    # The signal's prior has its mass at infinity, where the background is known from one count.
+    expected = -log(b * (s + b + 1)) / 2
+    prior = reference_prior(model, ["background", "signal"])
+    np.testing.assert_allclose(logs(prior, unit * points.T), expected - expected[0], atol=1e-6)
+
+
+@SCALES
+def test_the_volume_of_a_regression(unit):
+    def response(a, b):
+        return stats.bernoulli(special.expit(a + b / unit * np.array([-1, 2])))
+
+    # Two observations and two parameters are two Bernoulli models, each of length π.
+    prior = jeffreys_prior(from_distribution(response, {"a": LINE, "b": LINE}))
+    assert prior.log_normalizer == pytest.approx(2 * log(np.pi), abs=prior.error)
 
 
 def test_two_bends_far_apart_in_a_model_whose_information_is_a_quadrature():

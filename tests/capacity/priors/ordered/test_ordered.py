@@ -130,6 +130,19 @@ def test_the_median_effective_dose():
         assert prior.logpdf(point) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_logistic_regression_on_the_whole_space():
+    x, y = np.array([[0, 1, 0], [0, 0, 1]])
+    model = from_distribution(
+        lambda a, b, c: stats.bernoulli(special.expit(a + b * x + c * y)),
+        dict.fromkeys("abc", LINE),
+    )
+    a, b, c = points = np.array([[0.2, 1.7], [0, 1], [0, -3]])
+    # With as many observations as parameters, each has Jeffreys' prior of its own log odds.
+    expected = 1 / np.cosh(np.array([a, a + b, a + c]) / 2).prod(axis=0)
+    prior = reference_prior(model, ["a", ["b", "c"]])
+    np.testing.assert_allclose(ratios(prior, points.T), expected / expected[0], rtol=prior.error)
+
+
 @pytest.mark.parametrize("d", [3, 4])
 def test_where_nothing_factorizes(d):
     design, names = np.random.default_rng(d).normal(size=(7, d)), "abcd"[:d]
