@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats, Ints
-from channels.forms.algebra import full_solver, gram
-from channels.forms.form import Solver, dots, inverse_root, surprise, unstarved
+from channels.forms.algebra import gram, sum_solver
+from channels.forms.form import Solver, System, dots, inverse_root, surprise, unstarved
 from channels.sampled.kernels import HOST_BATCH, Job, batches, scaled
 from channels.sampled.sampler import Sampler
 
@@ -56,11 +56,14 @@ class Tiled:
         return unstarved(self.expect(surprise(mixture)) - self.entropies)
 
     def newton(self, mixture: Floats, diagonal: Floats) -> Solver:
-        system = np.diag(diagonal)
+        return self.system(mixture)(diagonal)
+
+    def system(self, mixture: Floats) -> System:
+        assembled = np.zeros(self.shape[:1] * 2)
         for (rows, values), scale in self.beside(inverse_root(mixture)):
             if len(rows):
-                system[np.ix_(rows, rows)] += gram(values * scale)
-        return full_solver(system)
+                assembled[np.ix_(rows, rows)] += gram(values * scale)
+        return lambda diagonal: sum_solver(assembled.copy(), diagonal)
 
     def take(self, kept: Ints) -> "Tiled":
         used = [np.isin(block.rows, kept) for block in self.blocks]

@@ -35,6 +35,8 @@ QUADRATURE_SHARE, TOLERATED = 0.1, 1e-3
 DEVICE_DRAWS = 500
 # Log densities asked of a model at once.
 BLOCK = 2**20
+# Observations that are drawn ahead: numbers in all, 30 MB, and as a multiple of those needed now.
+STOCK, SPARE = 2**22, 200
 # The least bucket for axes that are often short.
 SHORT = 16
 
@@ -139,8 +141,10 @@ class Observed:
     theta: Floats
     k: int
     sources: Array = None
+    # Each source's observations that are drawn and not yet used.
+    stock: dict[int, Floats] = field(default_factory=dict)
 
-    # Batches are large, since each source in one costs a call of the model's `draw`.
+    # Batches are large, since each costs a call of the model.
     width, device_width = SHORT, None
 
     @property
@@ -149,23 +153,30 @@ class Observed:
         return numbers * (RANDOM + len(self.theta) * DENSITY) + len(self.theta) * ENTRY
 
     def aimed(self, sources: Ints, rows: Ints) -> "Observed":
-        return replace(self, theta=self.theta[rows], sources=self.theta[sources])
+        return replace(self, theta=self.theta[rows], sources=self.theta[sources], stock={})
 
     @np.errstate(all="ignore")
     def draw(self, chosen: Ints, random: Host) -> Floats:
         k, logs = self.k, np.empty((len(chosen), len(self.theta)))
-        step, most = max(1, BLOCK // (k * len(self.theta))), max(1, BLOCK // k)
-        for source in np.unique(chosen):
-            own = np.flatnonzero(chosen == source)
-            for rows in np.split(own, range(most, len(own), most)):
-                seed = int(random.generator.integers(2**63))
-                data = self.model.draw(self.sources[[source]], len(rows) * k, seed)
-                for top in range(0, len(rows), step):
-                    each = self.model.log_prob(data[:, top * k : (top + step) * k], self.theta)
-                    # An outcome that has rounded onto a pole of a density belongs to that law.
-                    each = np.clip(each, IMPOSSIBLE, -np.log(TINY))
-                    logs[rows[top : top + step]] = each.reshape(len(each), -1, k).sum(axis=2).T
+        step = max(1, BLOCK // (k * len(self.theta)))
+        order = np.argsort(chosen, kind="stable")
+        for rows in np.split(order, range(step, len(order), step)):
+            counts = zip(*np.unique(chosen[rows], return_counts=True), strict=True)
+            data = np.hstack([self._observations(source, n * k, random) for source, n in counts])
+            # An outcome that has rounded onto a pole of a density belongs to that law.
+            each = np.clip(self.model.log_prob(data, self.theta), IMPOSSIBLE, -np.log(TINY))
+            logs[rows] = each.reshape(len(each), -1, k).sum(axis=2).T
         return logs
+
+    def _observations(self, source: int, size: int, random: Host) -> Floats:
+        """A call of the model's `draw` can take milliseconds, so it lays in a stock."""
+        held = self.stock.get(source, np.empty((1, 0)))
+        if held.shape[1] < size:
+            room = STOCK // (len(self.sources) * math.prod(self.model.event_shape))
+            seed = int(random.generator.integers(2**63))
+            held = self.model.draw(self.sources[[source]], size + min(room, SPARE * size), seed)
+        self.stock[source] = held[:, size:]
+        return held[:, :size]
 
 
 Likelihood: TypeAlias = Gaussian | Counted | Observed

@@ -4,9 +4,10 @@ import math
 import sys
 
 import numpy as np
+import scipy
 
 import capacity
-from channels import Bernoulli
+from channels import Bernoulli, from_distribution, from_mean
 from tests.capacity.sampled.disguises import normal_about, normal_capacity, sampled, uniform_up_to
 
 
@@ -16,6 +17,10 @@ def cases():
     yield "Uniform(0, θ)", uniform_up_to(1, 2), 5, math.log(1 + 5 * math.log(2) / math.e)
     yield "folded", normal_about(np.square, -1, 2**0.5), 100, normal_capacity(20)
     yield "normal mean", normal_about(lambda t: t, -1, 1), 10_000, normal_capacity(200)
+    sliding = from_distribution(lambda t: scipy.stats.uniform(t, 1), {"t": (0, 2.5)})
+    yield "Uniform(θ, θ + 1)", sliding, 1, 1.242453324894
+    creased = from_mean(lambda a, b: abs(a - 0.7 * b - 0.1), {"a": (0, 1), "b": (0, 1)}, 1)
+    yield "creased", creased, 9, normal_capacity(2.7)
 
 
 def main(seeds):

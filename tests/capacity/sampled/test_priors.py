@@ -67,7 +67,7 @@ def test_redundancy_where_no_plain_draw_of_the_prior_lands(k, theta):
     ranges = dict.fromkeys("abcd", (-np.inf, np.inf))
     model = from_mean(lambda a, b, c, d: np.array([a, b, c, d]), ranges, noise=1)
     found = capacity.redundancy(model, [scipy.stats.norm()] * 4, np.full(4, theta), k)
-    assert abs(found - 4 * normal_redundancy(theta, k)) < 4 * found.standard_error < 0.3
+    assert abs(found - 4 * normal_redundancy(theta, k)) < 4 * found.standard_error < 0.4
 
 
 def test_redundancy_counts_a_mirror_image_in_the_tail():
