@@ -49,60 +49,81 @@ def differentiate(
 
     `weights` (n, k) say how much each value's error matters.
     """
-    rows = np.arange(len(points))
-    if automatic is None:
-        values = function(points, rows, None)
-        slopes = np.full((*values.shape, len(axes)), np.nan)
-    else:
-        values, slopes = map(np.array, automatic(points, rows))
-    weights = np.broadcast_to(1.0 if weights is None else weights, values.shape)
-    if automatic is not None:
-        steps = check_steps(space, points, axes)
-        moved = points + CHECK_OFFSETS[:, None, None] * steps
-        around = function(moved.reshape(-1, space.dimension), np.tile(rows, 4), None)
-        around = around.reshape(4, *values.shape)
-        rows = rows[~agrees(around, values, slopes, steps[:, axes], weights)]
-    bounds = np.empty((len(rows), *slopes.shape[1:]))
-    replaced = np.zeros(slopes.shape, dtype=bool)
-    for column, axis in enumerate(axes if len(rows) else ()):
-        search = Search(function, points[rows], rows, values[rows], weights[rows], space, axis)
-        found, error = search.run(tolerance)
-        bounds[..., column] = np.where(error < np.inf, error, UNKNOWN * np.abs(found))
-        claimed = slopes[rows, :, column]
-        refuted = np.abs(claimed - found) > 10 * error + TOLERANCE * np.abs(found)
-        replaced[rows, :, column] = refuted | ~np.isfinite(claimed) | ~np.isfinite(values[rows])
-        slopes[rows, :, column] = np.where(replaced[rows, :, column], found, claimed)
+    found = Slopes(function, points, space, list(axes), weights, automatic)
+    for column in range(len(axes) if len(found.doubted) else 0):
+        found.search(column, tolerance)
+    return shaken(found.slopes, found.coarse, found.errors)
 
-    def largest(each: Floats, at: Ints | slice = slice(None)) -> Floats:
+
+class Slopes:
+    """Derivatives in the making: automatic ones, and the points that are left to differences."""
+
+    def __init__(
+        self,
+        function: Values,
+        points: Floats,
+        space: Space,
+        axes: list[int],
+        weights: Floats | None,
+        automatic: Automatic | None,
+    ) -> None:
+        self.function, self.automatic = function, automatic
+        self.points, self.space, self.axes = points, space, axes
+        self.doubted = rows = np.arange(len(points))
+        if automatic is None:
+            self.values = function(points, rows, None)
+            self.slopes = np.full((*self.values.shape, len(axes)), np.nan)
+        else:
+            self.values, self.slopes = map(np.array, automatic(points, rows))
+        self.weights = np.broadcast_to(1.0 if weights is None else weights, self.values.shape)
+        if automatic is not None:
+            steps = check_steps(space, points, axes)
+            moved = np.concatenate([points + offset * steps for offset in CHECK_OFFSETS])
+            around = function(moved, np.tile(rows, 4), None).reshape(4, *self.values.shape)
+            fine = agrees(around, self.values, self.slopes, steps[:, axes], self.weights)
+            self.doubted = rows[~fine]
+        # The errors of the differences at those points, and where they have the last word.
+        self.bounds = np.empty((len(self.doubted), *self.slopes.shape[1:]))
+        self.replaced = np.zeros(self.slopes.shape, dtype=bool)
+
+    def search(self, column: int, tolerance: float) -> None:
+        """Take differences along one axis, in place of the automatic slopes that they refute."""
+        rows, axis = self.doubted, self.axes[column]
+        values, claimed = self.values[rows], self.slopes[rows, :, column]
+        found, error = Search(
+            self.function, self.points[rows], rows, values, self.weights[rows], self.space, axis
+        ).run(tolerance)
+        refuted = np.abs(claimed - found) > 10 * error + TOLERANCE * np.abs(found)
+        refuted |= ~np.isfinite(claimed) | ~np.isfinite(values)
+        self.bounds[..., column] = np.where(error < np.inf, error, UNKNOWN * np.abs(found))
+        self.replaced[rows, :, column] = refuted
+        self.slopes[rows, :, column] = np.where(refuted, found, claimed)
+
+    def largest(self, each: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """The entry that matters most at each point, along each axis: (n, 1, a)."""
-        sizes = weights[at, :, None] * np.abs(each)
+        sizes = self.weights[rows, :, None] * np.abs(each)
         return sizes.max(axis=1, keepdims=True, initial=0, where=np.isfinite(sizes))
 
-    def coarse() -> Any:
-        size, scales = largest(slopes), extent(space, points)[:, None, list(axes)]
-        level = (size > 0) & (size * scales < LEVEL * largest(values[..., None]))
-        return level.any() or (largest(bounds, rows) > CAUTION * BLURRED * size[rows]).any()
+    def coarse(self) -> Any:
+        """Whether the values have levelled off, or differences have found them noisy."""
+        size, rows = self.largest(self.slopes), self.doubted
+        change = size * extent(self.space, self.points)[:, None, self.axes]
+        level = (size > 0) & (change < LEVEL * self.largest(self.values[..., None]))
+        noisy = self.largest(self.bounds, rows) > CAUTION * BLURRED * size[rows]
+        return level.any() or noisy.any()
 
-    def errors() -> Floats:
-        limits = np.zeros(slopes.shape)
-        if automatic is not None:
-            # The quick check vouches for this much.
-            limits = np.abs(AGREEMENT * slopes) + np.abs(
-                8 * EPSILON * values[..., None] / steps[:, None, list(axes)]
-            )
-        limits[rows] = bounds / CAUTION
-        if automatic is not None:
-            sizes = np.where(replaced | (slopes == 0), 0, largest(slopes) / weights[..., None])
-            measured = noise(
-                lambda moved, at: automatic(moved, at)[1],
-                points,
-                space,
-                np.nan_to_num(sizes, posinf=0).reshape(len(points), -1),
-            )
-            limits = np.where(replaced, limits, np.fmin(limits, measured.reshape(slopes.shape)))
-        return np.sign(slopes) * limits
-
-    return shaken(slopes, coarse, errors)
+    def errors(self) -> Floats:
+        """What differences vouch for, or an automatic slope's own noise if that is less."""
+        steps = check_steps(self.space, self.points, self.axes)[:, None, self.axes]
+        rounding = 8 * EPSILON * np.abs(self.values[..., None] / steps)
+        errors = AGREEMENT * np.abs(self.slopes) + rounding
+        errors[self.doubted] = self.bounds / CAUTION
+        if (automatic := self.automatic) is not None:
+            sizes = np.nan_to_num(self.largest(self.slopes) / self.weights[..., None], posinf=0)
+            sizes = np.where(self.replaced | (self.slopes == 0), 0, sizes).reshape(len(sizes), -1)
+            own = noise(lambda *at: automatic(*at)[1], self.points, self.space, sizes)
+            errors = np.where(self.replaced, errors, np.fmin(errors, own.reshape(errors.shape)))
+        return np.sign(self.slopes) * errors
 
 
 def check_steps(space: Space, points: Floats, axes: Sequence[int]) -> Floats:

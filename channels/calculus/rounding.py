@@ -1,7 +1,7 @@
 """What a model's own rounding does to its Fisher information.
 
 If a trial meets a coarse number, the information is computed again with each such number moved by
-its last digit, and the change is the error. A small hole is then bridged from both sides.
+its rounding error, and the change is the error. A small hole is then bridged from both sides.
 """
 
 import numpy as np
