@@ -15,12 +15,19 @@ STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 
 SERIES_FROM = 10.0
 
 
+@np.errstate(divide="ignore", under="ignore")
 def log_peak(x: ArrayLike) -> Floats:
     """log Poisson(x | x) = x log x − x − log x!, for real x ≥ 0."""
-    large, small = np.maximum(x, SERIES_FROM), np.minimum(x, SERIES_FROM)
-    remainder = np.polynomial.polynomial.polyval(large**-2.0, STIRLING) / large
-    direct = scipy.special.xlogy(small, small) - small - scipy.special.gammaln(small + 1)
-    return np.where(small < SERIES_FROM, direct, -remainder - 0.5 * np.log(2 * np.pi * large))
+    x = np.asarray(x, dtype=np.float64)
+    inverse = 1 / np.maximum(x, SERIES_FROM)
+    remainder, square = np.full(x.shape, STIRLING[-1]), inverse * inverse
+    for coefficient in STIRLING[-2::-1]:
+        remainder *= square
+        remainder += coefficient
+    result = np.asarray(0.5 * np.log(inverse / (2 * np.pi)) - remainder * inverse)
+    small = x[near := x < SERIES_FROM]
+    result[near] = scipy.special.xlogy(small, small) - small - scipy.special.gammaln(small + 1)
+    return result
 
 
 def digamma_rest(x: Floats) -> Floats:
