@@ -3,7 +3,7 @@
 import numpy as np
 
 from channels.arrays import Floats
-from channels.calculus.factors import fisher_factor
+from channels.calculus.information import fisher_factor
 from channels.calculus.probes import once_per_model, probes
 from channels.model import Model
 

@@ -7,7 +7,7 @@ its rounding error, and the change is the error. A small hole is then bridged fr
 import numpy as np
 
 from channels.arrays import Bools, Floats
-from channels.calculus.factors import fisher_matrix, inverse_fisher
+from channels.calculus.information import fisher_matrix, inverse_fisher
 from channels.calculus.probes import extent, once_per_model, probes, slant
 from channels.calculus.trials import BLURRED, Trial
 from channels.model import Model

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Bools, Floats, Ints
-from channels.calculus.factors import condense, revised, share_of
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import extent, once_per_model, probes, slant
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.quadrature.panels import clean
+from channels.calculus.terms import condense, log_squares, revised, share_of
 from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores
 from channels.user.derived.stacking import Stacked
@@ -42,8 +42,7 @@ PAIRS = 2**15
 
 def log_diagonal(terms: WeightedScores) -> Floats:
     """The log information about each parameter, summed over the last axis of the weights."""
-    logs = 2 * np.log(np.abs(terms.scores)) + terms.log_weights[..., None]
-    return log_sum(np.moveaxis(logs, -2, 1))
+    return log_sum(np.moveaxis(log_squares(terms), -2, 1))
 
 
 def untruncated(terms: WeightedScores, log_weights: Floats, last: Bools) -> WeightedScores:

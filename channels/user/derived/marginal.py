@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from channels.arrays import Bools, Floats, frozen
-from channels.calculus.factors import revised
 from channels.calculus.probes import probes
 from channels.calculus.quadrature import log_sum
+from channels.calculus.terms import revised
 from channels.calculus.trials import shaken
 from channels.families.family import uniforms
 from channels.model import Model, Rule, WeightedScores, require_model

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.calculus.factors import condense
 from channels.calculus.hellinger import squared_hellinger
 from channels.calculus.probes import probes
+from channels.calculus.terms import condense
 from channels.model import Model, Rule, WeightedScores, require_model
 from channels.space import Space
+from channels.user.functions.calling import by_position, namespace, same, user_code
 from channels.user.functions.closures import rebuilt
-from channels.user.functions.function import by_position, namespace, same, user_code
 from channels.user.kinds.model import UserModel
 from channels.user.kinds.recipes import ONLY_RECIPES, Recipe
 from channels.user.kinds.univariate import joined, widened

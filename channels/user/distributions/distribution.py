@@ -19,8 +19,7 @@ from channels.user.distributions.scipy_law import CircularLaw, ScipyLaw
 from channels.user.distributions.vectors import Dirichlet, Gaussian, Multinomial
 from channels.user.formulas.density import Density
 from channels.user.formulas.mean import MeanModel
-from channels.user.functions.closures import rebuilt
-from channels.user.functions.function import (
+from channels.user.functions.calling import (
     UNDEFINED,
     attempt,
     by_position,
@@ -28,6 +27,7 @@ from channels.user.functions.function import (
     trial_points,
     user_code,
 )
+from channels.user.functions.closures import rebuilt
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.composition import Arguments
 from channels.user.kinds.recipes import constructor

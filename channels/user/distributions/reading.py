@@ -13,7 +13,7 @@ import scipy
 
 from channels.user.distributions.stand_ins import is_standard, logits_of
 from channels.user.formulas.outcomes import Integers, Interval
-from channels.user.functions.function import namespace
+from channels.user.functions.calling import namespace
 
 
 class Described(NamedTuple):

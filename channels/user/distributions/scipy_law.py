@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats
-from channels.calculus.factors import condense
+from channels.calculus.terms import condense
 from channels.calculus.trials import TRIAL
 from channels.families import Gamma, Normal
 from channels.model import Rule, WeightedScores

@@ -12,8 +12,8 @@ from channels.calculus.quadrature import log_sum
 from channels.model import Model
 from channels.space import Space
 from channels.user.formulas.outcomes import Integers, Interval
+from channels.user.functions.calling import by_position, trial_points, user_code
 from channels.user.functions.closures import rebuilt
-from channels.user.functions.function import by_position, trial_points, user_code
 from channels.user.functions.log_density import LogDensity
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.model import in_blocks, root_weights

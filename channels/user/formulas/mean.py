@@ -16,8 +16,8 @@ from channels.calculus.probes import probes
 from channels.families import Normal
 from channels.model import Model, Reduction, Rule, WeightedScores
 from channels.space import Space
+from channels.user.functions.calling import attempt
 from channels.user.functions.compiled import Compiled
-from channels.user.functions.function import attempt
 from channels.user.functions.slopes import jacobian
 from channels.user.functions.vector import VectorFunction
 from channels.user.kinds.composition import Arguments, Composed

@@ -12,11 +12,8 @@ import numpy as np
 from channels.arrays import Floats
 from channels.calculus.quadrature.panels import NODES
 from channels.space import Space
-from channels.user.functions.closures import names_used, rebuilt
-from channels.user.functions.compiled import Compiled
-from channels.user.functions.function import (
+from channels.user.functions.calling import (
     UNDEFINED,
-    Function,
     attempt,
     by_position,
     same,
@@ -24,6 +21,9 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
+from channels.user.functions.closures import names_used, rebuilt
+from channels.user.functions.compiled import Compiled
+from channels.user.functions.function import Function
 from channels.user.functions.slopes import jacobian
 
 # Rows of a panel's width in each compiled call.

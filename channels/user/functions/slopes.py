@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from channels.user.functions.function import attempt
+from channels.user.functions.calling import attempt
 
 LEVELLING = ("logistic", "tanh", "expm1")
 

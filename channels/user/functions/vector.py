@@ -11,12 +11,9 @@ import numpy as np
 from channels.arrays import Floats
 from channels.calculus.probes import probes
 from channels.space import Space
-from channels.user.functions.closures import rebuilt
-from channels.user.functions.compiled import Compiled
-from channels.user.functions.function import (
+from channels.user.functions.calling import (
     TRIAL_POINTS,
     UNDEFINED,
-    Function,
     attempt,
     by_position,
     same,
@@ -24,6 +21,9 @@ from channels.user.functions.function import (
     user_code,
     uses_jax,
 )
+from channels.user.functions.closures import rebuilt
+from channels.user.functions.compiled import Compiled
+from channels.user.functions.function import Function
 from channels.user.functions.slopes import jacobian
 
 # The exponential of a larger parameter, or its square, may overflow.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from channels.arrays import Bools, Floats
-from channels.calculus.factors import condense
 from channels.calculus.hellinger import of_independent, squared_hellinger
+from channels.calculus.terms import condense
 from channels.model import Model, Rule, WeightedScores
 from channels.user.kinds.model import MAX_NODES, UserModel
 

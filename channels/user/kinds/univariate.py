@@ -8,12 +8,12 @@ import numpy as np
 
 from channels.arrays import Bools, Floats, Ints, frozen
 from channels.calculus.differences import CAUTION
-from channels.calculus.factors import revised, share_of
 from channels.calculus.probes import extent, inward
 from channels.calculus.quadrature import Quadrature, log_sum, with_breaks
 from channels.calculus.quadrature.kinks import affine_map
 from channels.calculus.quadrature.panels import ABSOLUTE
 from channels.calculus.regularity import moves
+from channels.calculus.terms import revised, share_of
 from channels.calculus.trials import BLURRED, shaken
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
