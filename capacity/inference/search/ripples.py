@@ -54,10 +54,10 @@ def summits_of_ripples(
         return np.empty((0, d)), np.empty((0, d))
     nodes = [_thinned(*line) if len(lines) > 1 else line[0] for line in lines.values()]
     shape, rippled = tuple(map(len, nodes)), list(lines)
-    if math.prod(shape) > most:
+    if len(lines) > 1 and math.prod(shape) > most:
         raise TooRough
     found: list[tuple[Floats, ...]] = []
-    for peak in peaks[: 1 if len(lines) == d else int(most // math.prod(shape))]:
+    for peak in peaks[: 1 if len(lines) == d else max(int(most // math.prod(shape)), 1)]:
         if len(lines) == 1 and not found:
             values = lines[rippled[0]][1]
         else:
