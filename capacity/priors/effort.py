@@ -34,15 +34,14 @@ def _is_called_singly(model: Model) -> bool:
 
 
 def _integrates(model: Model) -> bool:
-    if isinstance(model, Composed) and isinstance(model.inner, Standardized):
-        # One quadrature serves every location and scale.
-        names = np.array(model.inner.space.names)[model.arguments.varies.any(axis=0)]
-        if model.breaks(probes(model.space, 1)) is not None:
-            return not set(names) <= {"loc", "scale"}
     if isinstance(model, Reparameterized):
         return _integrates(model.base)
-    if isinstance(model, Family | MeanModel):
+    if isinstance(model, Family | MeanModel) or model.reduction():
         return False
     if parts := model.components():
         return _integrates(parts[0]) or _integrates(parts[-1])
-    return not (model.reduction() or model.event_shape) and model.finite_outcomes() is None
+    if isinstance(model, Composed) and isinstance(model.inner, Standardized):
+        # One quadrature serves every location and scale.
+        names = np.array(model.inner.space.names)[model.arguments.varies.any(axis=0)]
+        return not set(names) <= {"loc", "scale"} and model.finite_outcomes() is None
+    return not model.event_shape and model.finite_outcomes() is None

@@ -85,7 +85,7 @@ class Prior(ABC):
         if (lost := np.isnan(values) & ~np.isnan(points).any(axis=1)).any():
             raise ValueError(
                 f"The density cannot be computed at {self.space.describe(points[lost][0])}: the "
-                "model's information has lost its digits there. Keep to less extreme values, or "
+                "model has lost its digits there. Keep to less extreme values, or "
                 "write the model with log probabilities."
             )
         return values.reshape(shape)[()]

@@ -1,44 +1,26 @@
-"""Integrals over one parameter, for many values of the earlier ones at once.
-
-A *state* is a row of numbers whose last is a log weight. Averaging it over a parameter gives the
-weighted means of the others, and the log of the weight's integral. Its first two numbers are the
-share of the weight that came from divergent integrals, and the error that they left unresolved.
-"""
+"""Integrals over one parameter, for many values of the earlier ones at once."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from capacity.priors.axis import Axis
 from capacity.priors.integrals.frontier import SIDES, Frontier, Route
-from capacity.priors.line import panels as pieces
+from capacity.priors.integrals.gauss import Rule, adapt
+from capacity.priors.integrals.states import DIVERGED, DOUBT, MEANS, WEIGHT, merge, weightless
 from channels.arrays import Bools, Floats, Ints
 
-DIVERGED, DOUBT, MEANS, WEIGHT = 0, 1, slice(2, -1), -1
-ORDER = 16
-NODES, WEIGHTS = legendre.leggauss(ORDER)
-_TO_LEGENDRE = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
-TO_LAST_TERMS = _TO_LEGENDRE[-2:]
-TO_FINE = legendre.legvander(np.linspace(-1, 1, 41), ORDER - 1) @ _TO_LEGENDRE
 # A slope in u this near a half-integer is that power. At zero, an integral diverges as a logarithm.
 LEVEL = 1e-3
 # A row of little stake may be rough, but not past this, and as if this many such errors add up.
 ROUGHEST, SUMMED = 1e-2, 3
-# At a kink a function rises about this many times its last Legendre terms above their sum.
-KINK = 8
 # A rising end with more doubt than this is no straight line, and is not continued.
 GUESS = 0.03
 # A row whose stake is under this share of the error is not refined at all.
 NO_STAKE = 1e-3
 # Integrating smooths narrow peaks away, so in an integral none hides more nats down than this.
 SHALLOW = 25
-MAX_HALVINGS = 40
-# An integrand that needs more panels than this at once is noise, which halving does not cure.
-MOST_PANELS = 24
-# So is an error under this that stays in both halves of a panel.
-NOISE = 1e-3
 
 
 class Span(NamedTuple):
@@ -59,20 +41,12 @@ class Span(NamedTuple):
 class Accuracy(NamedTuple):
     """The `error` sought, the size of a panel's `last_terms` that gives it, and the first panels.
 
-    Gauss's rule is exact to twice the degree of those Legendre terms, so it is the far better.
+    Gauss's rule is exact to twice the degree of those Legendre terms, so its error is far smaller.
     """
 
     error: float
     last_terms: float
     panels: int
-
-
-class Rule(NamedTuple):
-    """The `panels` to start from, each row's `last_terms`, and a `floor` for log weights."""
-
-    panels: int
-    last_terms: Floats
-    floor: float
 
 
 def average(
@@ -91,9 +65,13 @@ def average(
 
     def plain(rows: Ints, theta: Floats, shares: Floats | float = 1.0) -> Floats:
         points = np.column_stack([np.repeat(earlier[rows], theta.shape[1], axis=0), theta.ravel()])
-        return state(points, (stakes[rows, None] * shares * np.ones(theta.shape)).ravel()).reshape(
-            *theta.shape, -1
-        )
+        own = np.broadcast_to(stakes[rows, None] * shares, theta.shape)
+        return state(points, own.ravel()).reshape(*theta.shape, -1)
+
+    def logarithmic(rows: Ints, logs: Floats) -> Floats:
+        values = plain(rows, np.exp(logs))
+        values[..., WEIGHT] += logs
+        return values
 
     def stretched(rows: Ints, u: Floats, shares: Floats | float) -> Floats:
         values = plain(rows, axis.theta(u), shares)
@@ -109,8 +87,11 @@ def average(
 
     last_terms = np.where(stakes < NO_STAKE * accuracy.error, np.inf, accuracy.last_terms)
     rule = Rule(accuracy.panels, last_terms * np.sqrt(slack), -SHALLOW if span.nested else -np.inf)
+    if span.limits is None and 0 < 4 * axis.lower < axis.upper:
+        # A positive parameter that spans such a range is a scale, and smoother in its log.
+        return adapt(logarithmic, np.arange(n), np.log([[axis.lower, axis.upper]] * n), rule)
     if span.limits is None:
-        return _adapt(plain, np.arange(n), np.tile([axis.lower, axis.upper], (n, 1)), rule)
+        return adapt(plain, np.arange(n), np.tile([axis.lower, axis.upper], (n, 1)), rule)
     fixed = span.rates == 0
     stops, least = np.where(fixed, span.limits, axis.reach()), np.where(fixed, np.inf, span.least)
     route = Route(stops, span.near, least, slack * accuracy.error / 3, span.nested)
@@ -119,14 +100,16 @@ def average(
     steepest = growth.max(axis=1, keepdims=True)
 
     # A divergent end outweighs the body, unless it is level and a mean drifts along it.
-    body = _nothing(n, ends.state.shape[-1])
+    body = weightless(n, ends.state.shape[-1])
     if len(rows := np.flatnonzero((steepest[:, 0] < 0) | ((growth == 0) & drift).any(axis=1))):
-        body[rows] = _adapt(
+        body[rows] = adapt(
             compressed, rows, np.arcsinh(ends.u[rows] / 2), rule._replace(panels=2 * rule.panels)
         )
     counts = np.where(steepest >= 0, growth >= steepest - LEVEL, growth > -np.inf)
     total = _with_tails(body, ends, counts, SIDES * (span.limits - ends.u), span.rates)
-    total[:, DOUBT] += np.where(counts | (steepest < 0), ends.doubt, 0).sum(axis=1)
+    # Beside a divergent end, only one that was falling is sure to be outweighed.
+    matters = (steepest < 0) | (ends.mass == 1)
+    total[:, DOUBT] += np.where(matters, ends.doubt, 0).sum(axis=1)
     total[total[:, WEIGHT] == -np.inf, MEANS] = np.nan
     return total
 
@@ -139,7 +122,7 @@ def _straighten(ends: Frontier, fixed: Bools) -> None:
     valued = np.isfinite(ends.state).all(axis=2)
     silent = fixed | ~valued | ~np.isfinite(slope).all(axis=2)
     silent |= (slope[..., WEIGHT] >= 0) & ((ends.doubt > GUESS) | ends.faint)
-    slope[silent] = _nothing(1, slope.shape[-1])
+    slope[silent] = weightless(1, slope.shape[-1])
     ends.doubt[~valued | fixed & (ends.u == ends.route.stops)] = 0
 
 
@@ -155,8 +138,8 @@ def _with_tails(body: Floats, ends: Frontier, counts: Bools, gaps: Floats, rates
     beyond = edge - np.where(level[..., None], 0, ends.slope / growth[..., None])
     beyond[..., WEIGHT] = edge[..., WEIGHT] + np.log(np.where(level, rates, 1 / abs(growth)))
     parts = np.concatenate([beyond, body[:, None]], axis=1)
-    parts[np.column_stack([~counts, diverges])] = _nothing(1, body.shape[-1])
-    total = _merge(parts.reshape(3 * n, -1), np.repeat(np.arange(n), 3), n)
+    parts[np.column_stack([~counts, diverges])] = weightless(1, body.shape[-1])
+    total = merge(parts.reshape(3 * n, -1), np.repeat(np.arange(n), 3), n)
     total[diverges, DIVERGED] = 1
     # Under a level weight a drifting mean grows with the limits. Its finite part recalls the body.
     shares = np.where(level, np.exp(edge[..., WEIGHT] - total[:, WEIGHT:]), 0)
@@ -164,74 +147,3 @@ def _with_tails(body: Floats, ends: Frontier, counts: Bools, gaps: Floats, rates
     inside = np.exp(body[:, WEIGHT] - total[:, WEIGHT]) + (shares * gaps).sum(axis=1)
     total[:, MEANS] -= np.where(drift != 0, drift * inside[:, None] / 2, 0)
     return total
-
-
-def _adapt(read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, rule: Rule) -> Floats:
-    """Gauss's rule on panels that are halved until the last Legendre terms are negligible."""
-    count, last_terms, floor = rule
-    n, edges = len(rows), pieces.place(ends, np.linspace(-1, 1, count + 1))
-    panels = np.stack([edges[:, :-1], edges[:, 1:]], axis=-1).reshape(-1, 2)
-    owners, unresolved = np.repeat(np.arange(n), count), np.full(n, -np.inf)
-    total, inherited = np.empty((0, 0)), np.empty(0)
-    for halvings in range(MAX_HALVINGS + 1):
-        values = read(rows[owners], pieces.place(panels, NODES))
-        logs = values[..., WEIGHT] + np.log(np.diff(panels) / 2)
-        failed = ~(logs < np.inf) | (logs > -np.inf) & ~np.isfinite(values[..., :-1]).all(axis=-1)
-        logs[failed] = -np.inf
-        values = np.where((logs > -np.inf)[..., None], values, 0)
-        values[..., WEIGHT] = logs + np.log(WEIGHTS)
-        parts = _merge(values.reshape(logs.size, -1), np.arange(logs.size) // ORDER, len(logs))
-        total = total if halvings else _nothing(n, parts.shape[1])
-        best = _merge(np.vstack([total, parts]), np.append(np.arange(n), owners), n)[owners]
-
-        shares, allowed = np.exp(logs - best[:, WEIGHT:]), last_terms[rows[owners]]
-        spreads = values - best[:, None]
-        spreads[..., WEIGHT] = 1
-        error = abs(TO_LAST_TERMS @ (shares[..., None] * spreads[..., 2:])).max(axis=(1, 2))
-        hidden = _may_hide_a_peak(np.maximum(logs - best[:, WEIGHT:], floor), allowed)
-        rough = error > allowed
-        split = rough | hidden
-        if halvings > 1:
-            stalled = (error > inherited / 8) & (error < NOISE)
-            split &= ~np.tile(stalled.reshape(2, -1).all(axis=0), 2)
-        split &= (np.bincount(owners)[owners] <= MOST_PANELS) & (halvings < MAX_HALVINGS)
-        # Where the model fails, it may hide as much weight as it shows at the next node.
-        beside = (failed[:, 1:] * shares[:, :-1] + failed[:, :-1] * shares[:, 1:]).max(axis=1)
-        left = np.log(
-            np.where(rough, error, 0)
-            + np.where(hidden, allowed, 0)
-            + 2 * beside * failed.mean(axis=1)
-        )
-        np.logaddexp.at(unresolved, owners[~split], (left + best[:, WEIGHT])[~split])
-        total = _merge(
-            np.vstack([total, parts[~split]]), np.append(np.arange(n), owners[~split]), n
-        )
-        panels, owners = pieces.halves(panels[split]), np.tile(owners[split], 2)
-        inherited = np.tile(error[split], 2)
-        if not len(panels):
-            break
-    total[:, DOUBT] += np.nan_to_num(np.exp(unresolved - total[:, WEIGHT]))
-    return total
-
-
-def _may_hide_a_peak(logs: Floats, allowed: Floats) -> Bools:
-    """Whether each panel may hold weight between its nodes, as the log weight shows."""
-    known = np.where(logs > -np.inf, logs, np.nan)
-    logs = np.fmax(known, np.fmin.reduce(known, axis=1, keepdims=True))
-    highest = (logs @ TO_FINE.T).max(axis=1) + KINK * abs(logs @ TO_LAST_TERMS.T).max(axis=1)
-    return highest > np.maximum(logs.max(axis=1) + 2, np.log(allowed))
-
-
-def _nothing(n: int, width: int) -> Floats:
-    """States of no weight."""
-    return np.tile(np.append(np.zeros(width - 1), -np.inf), (n, 1))
-
-
-def _merge(states: Floats, owners: Ints, n: int) -> Floats:
-    """For each of n owners, the weighted mean of its states, with the log of their total weight."""
-    top = np.full(n, -np.finfo(float).max)
-    np.maximum.at(top, owners, states[:, -1])
-    weights = np.exp(states[:, -1] - top[owners])
-    totals = np.bincount(owners, weights, n)
-    sums = [np.bincount(owners, weights * column, n) for column in states[:, :-1].T]
-    return np.column_stack([*(sums / np.maximum(totals, 1)), top + np.log(totals)])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from capacity.priors.integrals.states import MEANS, WEIGHT
 from channels.arrays import Bools, Floats, Ints
 
 SIDES = np.array([-1.0, 1.0])
@@ -62,8 +63,8 @@ class Frontier:
         self.state = read(np.arange(n), self.u[:, :1], 1.0).repeat(2, axis=1)
         self.slope, self.bend = np.full_like(self.state, np.nan), np.full((n, 2), np.inf)
         (self.doubt, self.mass), self.faint = np.ones((2, n, 2)), np.zeros((n, 2), bool)
-        self.peak, self.going = self.state[:, 0, -1].copy(), self.u != self.stops
-        self.rungs = [np.array([self.u[:, :1], self.state[:, :1, -1]])]
+        self.peak, self.going = self.state[:, 0, WEIGHT].copy(), self.u != self.stops
+        self.rungs = [np.array([self.u[:, :1], self.state[:, :1, WEIGHT]])]
         while self.going.any():
             self._advance(*np.nonzero(self.going))
 
@@ -80,7 +81,7 @@ class Frontier:
         u = self.u[at] + SIDES[ends] * step
         state = self.read(rows, u[:, None], self.mass[at][:, None])[:, 0]
         slope = (state - self.state[at]) / step[:, None]
-        bend = np.nan_to_num(abs(slope - self.slope[at])[:, 2:].max(axis=1), nan=np.inf)
+        bend = np.nan_to_num(abs(slope - self.slope[at])[:, MEANS.start :].max(axis=1), nan=np.inf)
         failed = self._has_failed(rows, ends, u, state, bend)
 
         bad = rows[failed], ends[failed]
@@ -92,7 +93,7 @@ class Frontier:
     def _step(self, rows: Ints, ends: Ints) -> Floats:
         at = rows, ends
         step = np.where(self.bend[at] < CALM, STEP, STEP / 2)
-        falling = np.maximum(FALL / np.maximum(-self.slope[at][:, -1], 0), STEP / 64)
+        falling = np.maximum(FALL / np.maximum(-self.slope[at][:, WEIGHT], 0), STEP / 64)
         step = np.where(self.mass[at] > self.route.tolerances[rows], np.fmin(step, falling), step)
         # A stop that is a failure is approached by halves.
         return np.minimum(step, abs(self.stops[at] - self.u[at]) / np.where(self.retries[at], 2, 1))
@@ -100,22 +101,22 @@ class Frontier:
     def _has_failed(self, rows: Ints, ends: Ints, u: Floats, state: Floats, bend: Floats) -> Bools:
         """Whether the model, which had values, has none at the new rungs, or only noise."""
         at, valued = (rows, ends), np.isfinite(state).all(axis=1)
-        failed = ~valued & (state[:, -1] != -np.inf) & np.isfinite(self.state[at]).all(axis=1)
+        failed = ~valued & (state[:, WEIGHT] != -np.inf) & np.isfinite(self.state[at]).all(axis=1)
         expected = np.maximum(self.bend[at], self.route.tolerances[rows])
         suspect = valued & (bend > expected) & ((self.mass[at] == 1) | (not self.route.nested))
         if suspect.any():
             around = self.read(rows[suspect], u[suspect, None] + CLUSTER, 1.0)
-            noise = abs(around.sum(axis=1) - 2 * state[suspect])[:, 2:].max(axis=1)
+            noise = abs(around.sum(axis=1) - 2 * state[suspect])[:, MEANS.start :].max(axis=1)
             failed[suspect] = ~(noise < np.minimum(bend / CLEAR, NOISIEST * (1 + bend))[suspect])
         return np.asarray(failed | suspect & (bend > JUMP * expected) & (expected < CLOSE_ENOUGH))
 
     def _accept(
         self, rows: Ints, ends: Ints, u: Floats, state: Floats, slope: Floats, bend: Floats
     ) -> None:
-        at, route, logs = (rows, ends), self.route, state[:, -1]
+        at, route, logs = (rows, ends), self.route, state[:, WEIGHT]
         np.fmax.at(self.peak, rows, logs)
         height, tolerance = np.exp(logs - self.peak[rows]), route.tolerances[rows]
-        mass = np.fmin(height / np.maximum(-slope[:, -1], 0), 1)
+        mass = np.fmin(height / np.maximum(-slope[:, WEIGHT], 0), 1)
         # A weight that has died away may level off, at its own rounding error.
         faint = (height == 0) | (self.mass[at] < tolerance) & (height < tolerance)
         mass = np.where(faint, np.minimum(height, mass), mass)

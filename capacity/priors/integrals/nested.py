@@ -9,16 +9,9 @@ import numpy as np
 
 from capacity.priors.coordinates import Box, Terms
 from capacity.priors.effort import QUADRATURE
-from capacity.priors.integrals.average import (
-    DIVERGED,
-    DOUBT,
-    MEANS,
-    ORDER,
-    WEIGHT,
-    Accuracy,
-    Span,
-    average,
-)
+from capacity.priors.integrals.average import Accuracy, Span, average
+from capacity.priors.integrals.gauss import ORDER
+from capacity.priors.integrals.states import DIVERGED, DOUBT, MEANS, WEIGHT
 from capacity.priors.line.reader import attempt
 from channels.arrays import Floats
 
@@ -77,7 +70,8 @@ class Integral(NamedTuple):
 class Nest:
     """Berger and Bernardo's recursion over the groups that begin at the positions in `starts`.
 
-    `price` is the cost of the terms at one point, as `fisher_cost` counts it.
+    `price` is the cost of the terms at one point, as `fisher_cost` counts it, and `width` their
+    number. A `smooth` parameter's integrand has no singularity at either end of a bounded range.
     """
 
     box: Box
@@ -112,13 +106,13 @@ class Nest:
 
     def accuracy(self, depth: int) -> Accuracy:
         """That of this many nested integrals."""
-        accuracy = ACCURACY[depth]
-        if self.slow and not all(self.smooth[-depth:]):
-            return max(accuracy, SLOW_ACCURACY)
+        if self.slow:
+            rough = ACCURACY[min(depth + 1, 4)]
+            return rough if all(self.smooth[-depth:]) else max(rough, SLOW_ACCURACY)
         # The integrals that each value of an ordered prior needs are made again and again.
         if depth < self.box.dimension and self.cost(-depth) > UNBOUNDED_NODES * BOUNDED_NODES:
             return ACCURACY[4]
-        return accuracy
+        return ACCURACY[depth]
 
     def budgeted(self, budget: int = BUDGET) -> Self:
         """The same integrals, which raise `TooCostly` once they have spent the budget."""
@@ -171,11 +165,12 @@ class Nest:
         )
 
     def _innermost(self, points: Floats) -> Floats:
-        states = np.zeros((len(points), 2 + self.width))
+        states = np.zeros((len(points), MEANS.start + self.width))
         # Neighbours go together, since a batch of quadratures is padded to its longest.
         order = np.argsort(points[:, -1], kind="stable") if self.slow else np.arange(len(points))
         for run in np.array_split(order, -(-len(points) // RUN) if self.slow else 1):
-            states[run, 2:] = attempt(self.terms, points[run]).reshape(len(run), -1)
+            states[run, MEANS.start :] = attempt(self.terms, points[run]).reshape(len(run), -1)
+        # An information that has underflowed is a guess, which matters if it has weight.
         lost = states[:, MEANS] == -np.inf
         states[:, MEANS][lost], states[lost.any(axis=1), DOUBT] = UNDERFLOW, -UNDERFLOW / 10
         return states

@@ -112,7 +112,9 @@ def _trial_points(box: Box, count: int, price: int) -> tuple[Floats, Floats]:
 def _without_noise(box: Box, terms: Terms, points: Floats) -> Floats:
     """The terms, with NaN where their rounding could be taken for an effect."""
     u = to_stretched(box.lines, points) + NUDGES[:, None, None]
-    values = terms(from_stretched(box.lines, np.vstack(u))[0]).reshape(len(u), len(points), -1)
+    values = terms(from_stretched(box.lines, u.reshape(-1, box.dimension))[0]).reshape(
+        len(u), len(points), -1
+    )
     return np.where(abs(np.diff(values, 4, axis=0)[0]) < NO_EFFECT / 2, values[2], np.nan)
 
 

@@ -117,16 +117,10 @@ class JointPrior(Prior):
                 f" and this one's coordinates, {', '.join(self.space.names)}, are the original."
             )
         density = Pushforward.of(self, self.box, model)
+        frame = Frame.of(density.old, density.old_lines)
+        functions = density, partial(_by_differences, frame, density)
         return OriginalPrior(
-            density.old,
-            self.title,
-            self.notes,
-            self.parts,
-            density,
-            partial(_by_differences, Frame.of(density.old, density.old_lines), density),
-            0.0,
-            model.base,
-            density,
+            density.old, self.title, self.notes, self.parts, *functions, 0.0, model.base, density
         )
 
     def _start(self, points: Floats) -> tuple[Any, Floats]:
@@ -170,8 +164,11 @@ class JointPrior(Prior):
         return wide
 
     def _hessian(self, points: Floats) -> Floats:
+        def gradient(points: Floats) -> Floats:
+            return self.log_density_and_gradient(points)[1]
+
         with np.errstate(all="ignore"):
-            return differentiate(self.box, lambda p: self.log_density_and_gradient(p)[1], points)[1]
+            return differentiate(self.box, gradient, points)[1]
 
     def _summary(self) -> list[str]:
         unnormalized = ["proper, but logpdf is unnormalized: its integral costs too much"]

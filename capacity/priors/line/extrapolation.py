@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from capacity.priors.line.curve import LogCurve
 from capacity.priors.line.reader import PEAKS
-from channels.arrays import Floats
+from channels.arrays import EPSILON, Floats
 
 # Where a stretch is sampled, from its inner end to its outer one.
 SAMPLES = (chebyshev.chebpts1(48) + 1) / 2
@@ -32,6 +32,8 @@ FADES = (1,), (0, 1), (1, 2), (0, 2), (0, 2, -2), (0, 2, -2, -4), (0, 1, 2), (0,
 FADED = 3.0
 # The shares of the way back to the peak over which those are fitted.
 SHARES = (0.2, 0.45)
+# Before a zero, stretches reach this many times as far from it as the last good point.
+ZERO_SPAN = 10
 
 # At values of u (n,), the terms (n, m) of a form. Its first has the coefficient 1.
 Form = Callable[[Floats], Floats]
@@ -60,6 +62,8 @@ def extrapolate(curve: LogCurve, inner: float, last: float, target: float) -> Ex
     # The last values before a model fails may be the worst.
     earlier = last - np.clip((last - inner) / 4, -RETREAT, RETREAT)
     fits = list(_fades(curve, inner, last))
+    if last not in curve.body.edges[[0, -1]]:
+        fits += _zeros(curve, inner, last)
     if last in curve.body.edges[[0, -1]] or not fits:
         fits += [*_power_laws(curve, inner, last), *_power_laws(curve, inner, earlier)]
     errors = np.array([fit.error(np.array([target])).item() for fit in fits])
@@ -114,6 +118,30 @@ def _fades(curve: LogCurve, inner: float, last: float) -> Iterator[Extrapolation
             yield _fit(curve, stretches, partial(powers, exponents))
         bends = np.diff(curve(axis.stretch(peak + np.linspace(1 - share, 1, 4) * (edge - peak))), 2)
         yield _fit(curve, stretches, partial(exponential, 3 / share * np.log(bends[1] / bends[0])))
+
+
+def _zeros(curve: LogCurve, inner: float, last: float) -> list[Extrapolation]:
+    """A power of the distance to a zero just ahead, times a polynomial."""
+    axis, u = curve.axis, last + (inner - last) * np.array([1e-3, 2e-3])
+    # The reciprocal of such a log density's slope falls in a straight line to its zero.
+    theta, lengths = axis.theta(u), np.exp(axis.log_slope(u)) / curve.slope(u)
+    zero = theta[0] - lengths[0] * (theta[1] - theta[0]) / (lengths[1] - lengths[0])
+    edge, far = axis.theta(np.array([last, inner])) - zero
+    if not 0 < ZERO_SPAN * (1 + SHIFT) * edge / far < 1:
+        return []
+    stretches = axis.stretch(zero + edge * ZERO_SPAN ** (SAMPLES * (1 - SHIFT) + [[0], [SHIFT]]))
+
+    def form(zero: float, powers: tuple[int, ...], u: Floats) -> Floats:
+        z = (axis.theta(u) - zero) / edge
+        return np.column_stack([0 * z, np.log(abs(z) + EPSILON), *(z**p for p in powers)])
+
+    # A term in 1/z is a shift of the zero, so each fit places it better.
+    for _ in range(3):
+        _, power, shift, *_ = _fit(
+            curve, stretches, partial(form, zero, (-1, 0, 1, 2, 3, 4))
+        ).coefficients
+        zero -= edge * shift / power
+    return [_fit(curve, stretches, partial(form, zero, tuple(range(n)))) for n in (1, 3, 5)]
 
 
 def _fit(curve: LogCurve, stretches: Floats, form: Form) -> Extrapolation:

@@ -28,6 +28,7 @@ ONWARD, DEPTH = 60.0, 2000.0
 FAR = 40.0
 # No float holds a density this many nats below its peak.
 UNSEEN = 745
+# New panels follow a guess far more closely than it follows the truth.
 TOLERANCE = 1e-11
 # A smaller error of a continuation is not worth a note.
 NOTABLE = 1e-6
@@ -39,24 +40,15 @@ def mend(curve: LogCurve, name: str) -> tuple[LogCurve, list[str]]:
     for inner, last, end in list(_holes(curve)):
         if not curve(np.array([last - 1e-9 * (last - inner)])) > peak - UNSEEN:
             continue
-        side = int(np.sign(end - last))
-        target = last + side * min(abs(end - last), AHEAD)
+        target = last + np.clip(end - last, -AHEAD, AHEAD)
         guess = extrapolate(curve, inner, last, target)
-        error, fall = (
-            guess.error(np.array([target])).item(),
-            np.ptp(guess(np.array([last, target]))),
-        )
-        edges = curve.body.edges[::side]
-        if last == edges[-1]:
-            gap = abs(guess(np.array([target])) - curve(np.array([target]))).item()
-            start = last if error < min(gap, GOOD * (1 + fall)) else None
+        error = guess.error(np.array([target])).item()
+        if last in curve.body.edges[[0, -1]]:
+            here, there = guess(np.array([last, target]))
+            gap = abs(there - curve(np.array([target])).item())
+            start = last if error < min(gap, GOOD * (1 + abs(there - here))) else None
         else:
-            # Noisy values are kept for as long as they are the better ones.
-            errors = np.where(np.isinf(curve.body.powers[0]), np.inf, curve.errors)[::side]
-            worse = (errors > guess.error(edges[1:])) & (side * (edges[:-1] - last) >= 0)
-            start = (
-                edges[:-1][worse][0] if (worse & (side * (edges[1:] - end) <= 0)).any() else None
-            )
+            start = _first_worse(curve, guess, last, end)
         if start is None:
             continue
         curve = _spliced(curve, name, guess, start, end)
@@ -67,6 +59,16 @@ def mend(curve: LogCurve, name: str) -> tuple[LogCurve, list[str]]:
                 f"from there, with an error of about {error:.0e} at {name}={there:.4g}."
             )
     return curve, notes
+
+
+def _first_worse(curve: LogCurve, guess: Extrapolation, last: float, end: float) -> float | None:
+    """Where, between `last` and `end`, the curve's noisy values first become worse than a guess."""
+    side = 1 if end > last else -1
+    edges = curve.body.edges[::side]
+    errors = np.where(np.isinf(curve.body.powers[0]), np.inf, curve.errors)[::side]
+    inside = (side * (edges[:-1] - last) >= 0) & (side * (edges[1:] - end) <= 0)
+    worse = inside & (errors > guess.error(edges[1:]))
+    return float(edges[:-1][worse][0]) if worse.any() else None
 
 
 def _holes(curve: LogCurve) -> Iterator[tuple[float, float, float]]:

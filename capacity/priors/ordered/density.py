@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from capacity.priors.integrals.average import DIVERGED, DOUBT, WEIGHT
 from capacity.priors.integrals.nested import (
     BUDGET,
     DIVERGENT,
@@ -19,6 +18,7 @@ from capacity.priors.integrals.nested import (
     Nest,
     TooCostly,
 )
+from capacity.priors.integrals.states import DIVERGED, DOUBT, WEIGHT
 from capacity.priors.line.reader import attempt
 from capacity.priors.ordered.interpolant import LazyInterpolant
 from channels.arrays import Floats

@@ -50,6 +50,12 @@ def test_a_hole_inside_the_range_is_bridged_and_named():
     assert "loses its digits past z=" in repr(prior)
 
 
+def test_a_zero_beside_which_a_probability_rounds_to_one():
+    prior = jeffreys_prior(from_distribution(lambda t: stats.bernoulli(1 - t**4), {"t": (-1, 1)}))
+    t = np.array([-1e-4, 1e-5, 1e-3])
+    np.testing.assert_allclose(prior.pdf(t), 2 / np.pi * abs(t), rtol=2e-3)
+
+
 def test_a_model_that_really_stops_changing_has_no_density_there():
     model = from_distribution(lambda t: stats.bernoulli(np.minimum(t, 0.7)), {"t": (0, 1)})
     assert jeffreys_prior(model).pdf([0.71, 1]).tolist() == [0, 0]

@@ -7,7 +7,9 @@ from scipy import special, stats
 
 import channels
 from capacity import Equal, jeffreys_prior, reference_prior
+from capacity.priors import ScalarPrior
 from channels import from_distribution
+from channels.space import Space
 
 LINE, POSITIVE = (-inf, inf), (0, inf)
 SCALES = pytest.mark.parametrize("unit", [1e-15, 1e12])
@@ -62,11 +64,10 @@ def test_the_volume_of_a_regression(unit):
     assert prior.log_normalizer == pytest.approx(2 * log(np.pi), abs=prior.error)
 
 
-def test_two_bends_far_apart_in_a_model_whose_information_is_a_quadrature():
-    def shape(t):
-        return np.sqrt((1 + t) / (1 + t / 1e14))
+def test_a_second_bend_far_along_a_power_law_that_is_dear_to_read():
+    def log_density(t):
+        return (log(1 + t / 1e16) - log(1 + t)) / 2
 
-    model = from_distribution(lambda t: stats.gumbel_r(log(shape(t)) + log(t)), {"t": POSITIVE})
-    t = np.array([1, 1e7, 1e14, 1e20])
-    expected = log(1 / t + 0.5 / (1 + t) - 0.5 / (1e14 + t))
-    np.testing.assert_allclose(logs(jeffreys_prior(model), t), expected - expected[0], atol=1e-6)
+    prior = ScalarPrior.of(Space.of({"t": POSITIVE}), lambda p: log_density(p[:, 0]), "", slow=True)
+    t = np.array([1, 1e7, 1e16, 1e25])
+    np.testing.assert_allclose(prior.logpdf(t), log_density(t), atol=1e-6)

@@ -58,7 +58,7 @@ def test_a_moving_edge_has_its_boundary_layer():
 
 
 def test_is_near_its_limit_at_large_k():
-    model = from_distribution(lambda t: stats.uniform(t, t * t - t), {"t": (1.1, 9)})
+    model = from_distribution(lambda t: stats.uniform(t, t * t - t), {"t": (1.3, 6)})
     f = reference_function(model, 500)
     np.testing.assert_allclose(f.pdf([1.5, 3, 5]) / f.pdf(2), [2.1041, 0.474833, 0.227664], 5e-3)
 

@@ -174,6 +174,16 @@ def test_information_by_quadrature_on_unbounded_ranges():
     assert prior.proper is False
 
 
+def test_the_dispersion_of_a_negative_binomial():
+    model = from_distribution(
+        lambda r, m: stats.nbinom(r, r / (r + m)), {"r": POSITIVE, "m": POSITIVE}
+    )
+    prior, (r, m) = reference_prior(model, ["r", "m"]), np.array([[1.1, 2, 4], [1, 0.5, 30]])
+    # The mean's prior takes all its mass to infinity, where the counts are a gamma law.
+    expected = np.sqrt((special.polygamma(1, r) - 1 / r) / (m * (r + m)))
+    np.testing.assert_allclose(ratios(prior, np.c_[r, m]), expected / expected[0], rtol=prior.error)
+
+
 def test_refuses_the_beta_whose_boxes_have_no_limit():
     # The share of the mass at b → 0, where the information about a vanishes, is 1/(1 + √a).
     with pytest.raises(ValueError, match=r"no limit.*Bound their ranges"):
