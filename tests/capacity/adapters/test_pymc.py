@@ -7,7 +7,6 @@ import pytensor
 import pytest
 
 import capacity
-from capacity import adapters
 from channels import Bernoulli, Categorical, Normal, Poisson, Uniform, from_mean
 
 with warnings.catch_warnings():
@@ -101,16 +100,17 @@ def test_log_density_and_gradient_survive_pickling(build, points, precision):
     wanted = prior.log_density_and_gradient(points.reshape(len(points), -1).astype(float))
     assert values.dtype == precision
     assert values == pytest.approx(wanted[0], rel=1e-6)
-    assert slopes.ravel() == pytest.approx(wanted[1].ravel(), rel=1e-5)
+    assert slopes.ravel() == pytest.approx(wanted[1].ravel(), rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize("model", [Bernoulli(), Categorical(3)], ids=["scalar", "vector"])
 def test_independent_copies(model):
     prior = capacity.jeffreys_prior(model)
+    shape = prior.sample(5).shape
     with pm.Model() as analysis:
-        draws = pm.draw(adapters.to_pymc(prior, "theta", size=5), 2, random_seed=0)
+        draws = pm.draw(prior.to_pymc("theta", shape=shape), 2, random_seed=0)
         (start,) = analysis.initial_point().values()
-    assert draws.shape[1:] == start.shape == prior.sample(5).shape
+    assert draws.shape[1:] == start.shape == shape
     assert len(np.unique(draws)) == draws.size
     found = pm.logp(analysis["theta"], draws[0]).eval()
     assert found == pytest.approx(prior.logpdf(draws[0]))

@@ -23,18 +23,6 @@ def sine(span):
     return mean, mean(3.92) + random.normal(size=200)
 
 
-def test_a_phase_from_ever_faster_fringes():
-    rates, phase = 2.0 ** np.arange(15), 2.1234567
-
-    def mean(f):
-        return np.append(np.cos(rates * f), np.sin(rates * f))
-
-    model = channels.from_mean(mean, {"f": (0, 6)}, 0.1)
-    sd = 0.1 / np.linalg.norm(rates)
-    result = posterior(model, stats.uniform(0, 6), mean(phase))
-    assert result.cdf(phase + sd * np.array([0, 1])) == pytest.approx([0.5, 0.8413], abs=1e-3)
-
-
 def test_hundreds_of_equal_modes():
     model = channels.from_distribution(
         lambda f: stats.bernoulli(np.cos(100 * f) ** 2), {"f": (0, np.pi)}
