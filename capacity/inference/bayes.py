@@ -22,7 +22,7 @@ from capacity.inference.search.mode import highest
 from capacity.inference.search.ripples import TooRough
 from capacity.inference.stretching import Stretching
 from capacity.information.mutual import prior_for
-from capacity.priors.line.reader import LogDensity
+from capacity.priors.line.reader import LogDensity, attempt
 from capacity.priors.prior_density import PriorDensity
 from capacity.results.atoms import AtomicPrior
 from channels.calculus.probes import probes
@@ -34,7 +34,7 @@ MAX_PARAMETERS = 3
 WORST_ERROR = 1e-3
 # A stand-in for the data may change the log likelihood by this, and by this share of its size.
 FAITHFUL, ROUNDING = 1e-6, 1e-14
-# A rougher one still shows where the peaks are, if it has their height to within this share.
+# A rougher one still shows where the peaks are, if it has heights to a nat and this share.
 LIKE = 0.01
 # Draws that show one order of integration where another found the mass.
 WITNESSES = 7
@@ -86,6 +86,9 @@ def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterio
     landscape = Landscape.of(height)
     if not rules:
         return height, landscape
+    if not _is_like(rules[-1], likelihood, landscape):
+        height = replace(height, likelihood=likelihood)
+        return height, Landscape.of(height)
     stretch = landscape.stretch()
     peaks, d = landscape.peaks(stretch, height), density.space.dimension
     scores = np.vstack([r * np.vstack([np.eye(d), -np.ones(d)]) for r in (0, 0.7, -2, 6)])[d:]
@@ -98,13 +101,21 @@ def _explore(density: PriorDensity, likelihood: Likelihood) -> tuple[LogPosterio
         rounding = ROUNDING * abs(exact[0])
         if np.allclose(values - values[0], exact - exact[0], FAITHFUL, FAITHFUL + rounding):
             return replace(height, likelihood=rule), landscape
-    plain = Stretching.of(density.space)
-    points = np.vstack([points[:1], plain.points(np.column_stack([a.even(9) for a in plain.axes]))])
-    rough, exact = (values[1:] - values[0] for values in (rules[-1](points), likelihood(points)))
-    height = replace(height, likelihood=likelihood)
-    if np.median(np.nan_to_num(abs(rough / exact - 1))) > LIKE:
-        landscape = Landscape.of(height)
-    return height, landscape
+    return replace(height, likelihood=likelihood), landscape
+
+
+def _is_like(rule: Likelihood, likelihood: Likelihood, landscape: Landscape) -> bool:
+    """Whether a stand-in has the likelihood's rough shape: over the range, and at observations."""
+    space, x, top = landscape.space, likelihood.outcomes, landscape.summits[0]
+    plain = Stretching.of(space)
+    spread = plain.points(np.column_stack([axis.even(9) for axis in plain.axes]))
+    # A line narrower than the gaps between observations is seen only on one of them.
+    own = x[[len(x) // 5, -len(x) // 5], None, None]
+    on_data = np.where(np.eye(space.dimension), own, top).reshape(-1, space.dimension)
+    points = np.vstack([top, spread, on_data[space.contains(on_data)]])
+    rough, exact = (logs[1:] - logs[0] for logs in (attempt(f, points) for f in (rule, likelihood)))
+    unlike = abs(rough - exact) > 1 + LIKE * abs(exact)
+    return bool(unlike[:9].mean() < 0.5 and not unlike[9:].any())
 
 
 def _scalar(height: LogPosterior, landscape: Landscape) -> ScalarPosterior:

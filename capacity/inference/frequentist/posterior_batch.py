@@ -155,7 +155,8 @@ def _other_peaks(
 ) -> Floats:
     """Edges about the narrow peaks of one posterior that are not `near` the origin."""
     height, origin = stretch.pull(lambda at: likelihood(at) + attempt(prior, at)), np.zeros(1)
-    u, values = resolved_line(stretch, height, stretch.pull(prior), origin, 0, MOST_POINTS)
+    weights, hints = stretch.pull(prior), np.empty(0)
+    u, values = resolved_line(stretch, height, weights, origin, 0, MOST_POINTS, hints)
     u, steps, _, hopes = grid_summits(origin, [0], [u], values)
     floor = max(values.max(), height(origin[None])[0]) - DEEPEST
     if not (chosen := (hopes > floor) & (abs(u) > near + steps)[:, 0]).any():

@@ -58,7 +58,7 @@ class Landscape(NamedTuple):
         peaks, pulled = landscape.peaks(stretch, height), stretch.pull(height)
         sections = np.clip(np.vstack([peaks.u[:1], stretch.coordinates(others)]), *stretch.reach)
         prior = stretch.pull(height.log_prior)
-        u, steps = summits_of_ripples(stretch, pulled, prior, sections, likelihood.outcomes.size)
+        u, steps = summits_of_ripples(stretch, pulled, prior, sections, likelihood.outcomes)
         if len(u):
             peaks = _greatest(peaks.joined(summits_above(pulled, u, steps)))
         return cls._at(stretch, peaks)

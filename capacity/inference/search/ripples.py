@@ -15,8 +15,9 @@ from capacity.inference.stretching import Stretching
 from capacity.priors.line.reader import LogDensity
 from channels.arrays import Bools, Floats
 
-# The first points on a line: this many spread evenly, and as many over ±SPAN in u.
-FIRST, SPAN = 256, 12.0
+# The first points on a line: this many spread evenly, and as many over ±SPAN in u, and this many
+# of the data's own values.
+FIRST, SPAN, HINTS = 256, 12.0, 512
 # Steps are measured in √(2·depth), in which the data's noise is 1. Smaller ones than this, or than
 # this share of the whole, hide no peak and may be rounding.
 FAINT, FAINT_SHARE = 0.03, 1e-5
@@ -41,14 +42,16 @@ class TooRough(Exception):
 
 
 def summits_of_ripples(
-    stretch: Stretching, height: LogDensity, prior: LogDensity, peaks: Floats, terms: int
+    stretch: Stretching, height: LogDensity, prior: LogDensity, peaks: Floats, outcomes: Floats
 ) -> tuple[Floats, Floats]:
     """Coordinates (m, d) from which every high peak can be climbed, and the grid's steps there.
 
     The grid spans the rippled axes. The others take their values from the `peaks`, the best first.
     """
-    d, most = peaks.shape[1], min(MOST_POINTS, MOST_TERMS / terms)
-    lines = {j: resolved_line(stretch, height, prior, peaks[0], j, most) for j in range(d)}
+    d, most = peaks.shape[1], min(MOST_POINTS, MOST_TERMS / outcomes.size)
+    # A narrow line among single observations has its peak on some of them.
+    hints = outcomes[:: -(-len(outcomes) // HINTS)] if outcomes.ndim == 1 else np.empty(0)
+    lines = {j: resolved_line(stretch, height, prior, peaks[0], j, most, hints) for j in range(d)}
     lines = {j: line for j, line in lines.items() if _turns(line[1]).sum() > FEW_TURNS}
     if not lines:
         return np.empty((0, d)), np.empty((0, d))
@@ -86,7 +89,13 @@ def grid_summits(
 
 
 def resolved_line(
-    stretch: Stretching, height: LogDensity, prior: LogDensity, through: Floats, j: int, most: float
+    stretch: Stretching,
+    height: LogDensity,
+    prior: LogDensity,
+    through: Floats,
+    j: int,
+    most: float,
+    hints: Floats,
 ) -> tuple[Floats, Floats]:
     """Values of coordinate j that follow every ripple along it, and the heights there."""
     random, rippled = np.random.default_rng(0), -np.inf
@@ -95,8 +104,10 @@ def resolved_line(
         # Even steps could fall in time with a ripple, and see a slow wave.
         return low + (high - low) * random.uniform(0.35, 0.65, len(low))
 
-    even, wide = stretch.axes[j].even(FIRST), np.linspace(-SPAN, SPAN, FIRST)
-    u = np.unique(np.clip(np.r_[inside(even[:-1], even[1:]), wide], *stretch.reach[:, j]))
+    axis = stretch.axes[j]
+    even, wide = axis.even(FIRST), np.linspace(-SPAN, SPAN, FIRST)
+    hinted = axis.stretch(hints[(hints > axis.lower) & (hints < axis.upper)])
+    u = np.unique(np.clip(np.r_[inside(even[:-1], even[1:]), wide, hinted], *stretch.reach[:, j]))
     values = _section(height, through, [j], u[:, None])
     while True:
         crowded = scipy.ndimage.uniform_filter1d(1.0 * _turns(values), WINDOW) > CROWDED

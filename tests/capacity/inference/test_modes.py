@@ -62,12 +62,14 @@ def test_more_ripples_than_can_be_searched_are_refused(monkeypatch):
         posterior(model, stats.uniform(0, 10), y)
 
 
-def test_a_line_that_a_stand_in_for_the_data_would_hide():
+def test_a_narrow_line_of_few_events_among_many():
     random = np.random.default_rng(0)
-    x = np.append(random.random(1100), random.normal(0.6133, 5e-4, 40))
+    x = np.append(random.random(1100), random.normal(0.6133, 1e-5, 12))
+
+    width = 1e-5 * np.sqrt(2 * np.pi)
 
     def log_prob(x, place, share):
-        return np.log(1 - share + share * stats.norm.pdf(x, place, 5e-4))
+        return np.log(1 - share + share * np.exp(-(((x - place) / 1e-5) ** 2) / 2) / width)
 
     ranges = {"place": (0.1, 0.9), "share": (0.02, 0.06)}
     model = channels.from_log_prob(log_prob, ranges, outcomes=channels.Interval(0, 1))
