@@ -1,10 +1,15 @@
 """What the calls that build priors require of a model."""
 
+import numpy as np
+
 from capacity.priors.coordinates import Frame
 from capacity.priors.units import natural_axes
 from channels.calculus import NotIdentifiable, NotRegular, irregularity, unidentified
 from channels.calculus.identifiability import PROBES, flat_directions
 from channels.model import Model, require_model
+
+# A wide range about zero is also probed this much nearer to zero.
+SHRINKING = 1e-3
 
 
 def require_continuous(model: Model) -> None:
@@ -34,13 +39,19 @@ def require_regular(model: Model, what: str) -> None:
         )
 
 
+@np.errstate(all="ignore")
 def require_identifiable(model: Model) -> None:
-    points = Frame.of(model.space, natural_axes(model)).box.probes(PROBES)
-    # The usual probes may lie far from the model's scale, where it has levelled off.
-    if (reason := unidentified(model)) and (
-        model.space.simplex or flat_directions(model, points).any(axis=1).all()
-    ):
+    if not (reason := unidentified(model)):
+        return
+    # The usual probes may lie where the model has levelled off: far from its scale, or from zero.
+    space = model.space
+    points = Frame.of(space, natural_axes(model)).box.probes(PROBES)
+    shrunk = np.where((space.lower < 0) & (space.upper > 0), SHRINKING, 1) * points
+    flat = (flat_directions(model, some).any(axis=1).mean() for some in (points, shrunk))
+    # Rounding may hide a flat direction at a point or two, but not at most of them.
+    if space.simplex or all(share > 0.5 for share in flat):
         raise NotIdentifiable(
             f"The Fisher information of {model!r} is singular, so it gives no prior: {reason}. "
-            "Fix a parameter, or reparameterize in what the data can tell."
+            "Fix a parameter, reparameterize in what the data can tell, or narrow the ranges to "
+            "where the law changes."
         )

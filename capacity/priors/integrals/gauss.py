@@ -17,6 +17,8 @@ TO_LAST_TERMS = _TO_LEGENDRE[-2:]
 TO_FINE = legendre.legvander(np.linspace(-1, 1, 41), ORDER - 1) @ _TO_LEGENDRE
 # At a kink a function rises about this many times its last Legendre terms above their sum.
 KINK = 8
+# There halving gains little, and a panel that passes may still leave up to this error.
+AT_A_KINK = 5e-6
 MAX_HALVINGS = 40
 # An integrand that needs more panels than this at once is noise, which halving does not cure.
 MOST_PANELS = 24
@@ -66,6 +68,8 @@ def adapt(read: Callable[[Ints, Floats], Floats], rows: Ints, ends: Floats, rule
         # Where the model fails, it may hide as much weight as it shows at the next node.
         beside = (failed[:, 1:] * shares[:, :-1] + failed[:, :-1] * shares[:, 1:]).max(axis=1)
         left = np.where(rough, error, 0) + np.where(hidden, allowed, 0)
+        if halvings > 1:
+            left += np.where(error > inherited / 16, np.minimum(error / 10, AT_A_KINK), 0)
         left += 2 * beside * failed.mean(axis=1)
         np.logaddexp.at(unresolved, owners[~split], (np.log(left) + best[:, WEIGHT])[~split])
         total = merge(np.vstack([total, parts[~split]]), np.append(np.arange(n), owners[~split]), n)

@@ -107,7 +107,7 @@ def _try_out(nest: Nest) -> tuple[bool, float]:
     if not (worst[DOUBT] < DOUBTFUL and np.isfinite(ratios).all()):
         raise ValueError(
             f"The integrals over {later} cannot be finished: the model's Fisher information loses "
-            "its digits before it has settled to a power law. Bound their ranges."
+            "its digits before it has settled to a power law. Bound their ranges, or narrow them."
         )
     if not change < HAS_LIMIT:
         raise ValueError(

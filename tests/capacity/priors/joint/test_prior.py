@@ -84,6 +84,22 @@ def test_projection_effects(terms):
     np.testing.assert_allclose(slopes, np.append(terms / 2, np.zeros(terms)), atol=1e-5)
 
 
+def test_a_fold_is_within_the_error():
+    model = from_mean(lambda a, b: np.array([a + b, a * b]), {"a": (0, 1), "b": (0, 1)}, 1)
+    prior = jeffreys_prior(model)
+    # The volume is the integral of |a − b|.
+    assert prior.log_normalizer == pytest.approx(np.log(1 / 3), abs=2 * prior.error)
+    assert prior.error < 1e-5
+
+
+def test_ranges_far_wider_than_where_a_model_changes():
+    def response(a, b):
+        return stats.bernoulli(special.expit(a + b * np.array([-1, 2])))
+
+    prior = jeffreys_prior(from_distribution(response, dict.fromkeys("ab", (-5e3, 5e3))))
+    assert prior.log_normalizer == pytest.approx(2 * np.log(np.pi), abs=1e-6)
+
+
 def test_refuses_a_model_that_is_not_identifiable():
     model = from_distribution(lambda a, b: stats.norm(a + b), {"a": (0, 1), "b": (0, 1)})
     with pytest.raises(ValueError, match=r"direction.*1, [-−]1"):
