@@ -97,14 +97,14 @@ class Listed(Law):
 
     def logs(self, coefficients: Floats, columns: slice | Ints = slice(None)) -> Floats:
         first, *others = self.statistics[:, columns]
-        logs = coefficients.take(first, axis=1)
+        logs = np.asarray(coefficients.take(first, axis=1))
         for index in others:
             logs += coefficients.take(index, axis=1)
         return logs
 
     def paired(self, coefficients: Floats, columns: Ints) -> Floats:
         terms = coefficients[np.arange(len(columns)), :, self.statistics[:, columns]]
-        return np.asarray(terms.sum(axis=0))
+        return terms.sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
