@@ -91,12 +91,15 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     rungs, distances = ladder(space, points, SHARES)
     logs, signs = _descend(quantity, rungs, np.isfinite(distances))
     # Once the formula has broken down, whatever it gives further in is an accident.
-    finite = np.isfinite(logs)
+    finite, last = np.isfinite(logs), np.moveaxis(logs, -1, 0)[-WINDOW:]
     broken = np.logical_or.accumulate(np.logical_or.accumulate(finite, -1) & ~finite, -1)
     vanishes = (logs == -np.inf).any(axis=-1)
     logs = np.where(finite & ~broken, logs, np.nan)
     fit = _power_law(logs, signs, distances)
-    fitted = (fit.error < USABLE) & ~_bends(quantity, space, points, logs, fit)[:, None]
+    misses = np.abs(np.moveaxis(logs, -1, 0) - fit.at(distances.T[..., None]))
+    fitted = (fit.error < USABLE) & ~_bends(quantity, space, points, misses, fit)[:, None]
+    # A formula that still follows the fit on the last rungs is not lost, and may bend beyond them.
+    follows = np.abs(last - fit.at(distances.T[-WINDOW:, :, None])) <= DEPARTURE
 
     # With no power law to fit, the innermost values still tell growth from decay.
     innermost = np.where(np.isfinite(logs), np.arange(RUNGS), 1).max(axis=-1)
@@ -118,7 +121,7 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
         unit=fit.unit,
         sign=np.nan_to_num(np.where(fitted, fit.sign, signs[point, component, innermost])),
         error=np.where(fitted, fit.error, np.inf),
-        lost_below=np.where(fitted, fit.lost_below, 0),
+        lost_below=np.where(fitted & ~follows.all(axis=0), fit.lost_below, 0),
     )
 
 
@@ -180,10 +183,11 @@ def _power_law(logs: Floats, signs: Floats, distances: Floats) -> Approach:
     )
 
 
-def _bends(quantity: Quantity, space: Space, points: Floats, logs: Floats, fit: Approach) -> Bools:
+def _bends(
+    quantity: Quantity, space: Space, points: Floats, misses: Floats, fit: Approach
+) -> Bools:
     """The points where values leave their fit smoothly, so that the model does and not rounding."""
     distances = ladder(space, points, SHARES)[1].T[..., None]
-    misses = np.abs(np.moveaxis(logs, -1, 0) - fit.at(distances))
     departed = (misses > DEPARTURE) & (distances <= fit.lost_below) & (fit.error < USABLE)
     bends = np.array(departed.any(axis=(0, 2)))
     first = departed.any(axis=2).argmax(axis=0)

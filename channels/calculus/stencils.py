@@ -17,6 +17,9 @@ FIRST_STEP = 0.004 * 2 * np.euler_gamma
 # Each stencil is good over three decades of steps, so the search can stride.
 STRIDE = 16.0
 LEVELS = 14
+# Those levels cannot follow a model whose θ is under this share of the scale. There zero is
+# treated as an end, so that steps start from the size of θ as well.
+SMALL_UNITS = 1e-12
 # With this relative error a slope has found the right scale, and with the next, at least its sign.
 FOUND, ROUGHLY = 1e-4, 0.3
 # An error is no failure if it changes a value by less than this share over the plausible scale.
@@ -109,7 +112,11 @@ class Search:
 
     def shorten(self) -> None:
         first = FIRST_STEP * self.scale
-        inner = np.minimum(first, FIRST_STEP * np.minimum(self.below, self.above))
+        room, size = np.minimum(self.below, self.above), np.abs(self.place)
+        room = np.where(
+            (size > 0) & (size < SMALL_UNITS * self.scale), np.minimum(room, size), room
+        )
+        inner = np.minimum(first, FIRST_STEP * room)
         cramped = (inner < first / STRIDE)[:, None]
         live = np.ones(self.values.shape, dtype=bool)
         for level in range(LEVELS):

@@ -31,6 +31,8 @@ KINK_PASSES = 3
 HOPELESS = 200
 # Knots of an inverse CDF end here, far beyond any sample and above the rounding of a sum.
 LAST_QUANTILE = 1e-13
+# A log density further below zero than this is too coarsely rounded to show a power.
+COARSE = 1e12
 
 
 class Tails(NamedTuple):
@@ -116,7 +118,7 @@ class Quadrature:
         log_ratio = log_distances[:, 0] - log_distances[:, 1]
         power = (logs[:, 0] - logs[:, 1]) / log_ratio
         log_mass = logs[:, 0] - np.log(np.maximum(power, 0))
-        real = np.isfinite(power)
+        real = np.isfinite(power) & (logs[:, 0] > -COARSE)
         drift = np.abs(power - (logs[:, 2] - logs[:, 0]) / (log_distances @ [-1, 0, 1]))
         fields = piece, nodes[:, :2], log_ratio, power, log_mass, drift
         return Tails(*(field[real] for field in fields))

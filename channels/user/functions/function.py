@@ -21,6 +21,8 @@ from channels.user.functions.sealed import Sealed
 
 # An imaginary step so short that its square vanishes, and the derivative is exact.
 IMAGINARY_STEP = 1e-30
+# Near zero it is that share of θ itself, which may be in very small units, but not under this.
+SMALLEST_UNIT = 1e-70
 # A limit is taken only where the formula holds this close by, as a share of the range.
 ISOLATED = 1e-6
 
@@ -48,7 +50,8 @@ class Function(ABC):
         self, theta: Floats, axes: Sequence[int], *outcomes: Floats
     ) -> tuple[Floats, Floats]:
         room = np.minimum(theta - self.space.lower, self.space.upper - theta)
-        steps = IMAGINARY_STEP * np.minimum(extent(self.space, theta), np.maximum(room, 1e-250))
+        length = np.minimum(extent(self.space, theta), np.maximum(np.abs(theta), SMALLEST_UNIT))
+        steps = IMAGINARY_STEP * np.minimum(length, np.maximum(room, 1e-250))
         units = np.eye(theta.shape[1])[list(axes), None]
         moved = (theta + 1j * steps * units).reshape(-1, theta.shape[1])
         values = self.raw(theta, *outcomes)

@@ -12,7 +12,14 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from capacity import cramer_rao_bound, fisher_information, jeffreys_prior
-from channels import Integers, from_distribution, from_log_prob, from_mean, from_probabilities
+from channels import (
+    Integers,
+    censor,
+    from_distribution,
+    from_log_prob,
+    from_mean,
+    from_probabilities,
+)
 
 INF = math.inf
 LINE, POSITIVE = (-INF, INF), (0, INF)
@@ -205,3 +212,15 @@ def test_a_log_probability_that_cancels_at_huge_counts():
     assert_allclose(fisher_information(model, [1e7, 1e7]), 1 / 2e7, 1e-7)
     with pytest.raises(ValueError, match="six digits"):
         fisher_information(model, [2e9, 2e9])
+
+
+@pytest.mark.parametrize("unit", [1e25, 1e30])
+def test_a_bend_far_along_a_half_line_is_not_taken_for_rounding(unit):
+    lifetimes = from_distribution(lambda t: stats.expon(scale=t), {"t": POSITIVE})
+    found = fisher_information(censor(lifetimes, upper=unit), 9 * unit)
+    assert found * (9 * unit) ** 2 == pytest.approx(-np.expm1(-1 / 9), rel=1e-8)
+
+
+def test_a_slope_on_the_whole_line_in_very_small_units():
+    model = from_mean(lambda t: np.arctan(t / 1e-40), {"t": LINE}, 1)
+    assert fisher_information(model, 3e-40) == pytest.approx(1e78, rel=1e-8)
