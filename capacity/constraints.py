@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import frozen, number
-from channels.forms.checks import real_array
+from channels.arguments import number, real_array
+from channels.arrays import frozen
 
 
 @dataclass(frozen=True, eq=False)

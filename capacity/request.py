@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from capacity.constraints import Constraint, read_constraints
 from capacity.finite.matrix import RELATIVE_TOL
 from capacity.pricing import listed_cost
-from capacity.results.solution import NotConverged, Solution
-from channels.arrays import Floats, count, positive, read_seed, repeats
+from capacity.results.solution import Solution
+from channels.arguments import count, positive, read_seed, repeats
+from channels.arrays import Floats
 from channels.model import Model
 
 # Below this capacity, in nats, a channel is weak: its gap is then held to a share of its capacity.
@@ -69,14 +70,3 @@ class Request:
 
 def by_row(values: Floats) -> Callable[[Any], Any]:
     return lambda row: values[np.round(row).astype(np.int64)]
-
-
-def delivered(solution: Solution, tol: float, cause: str) -> Solution:
-    """The solution if it converged; otherwise it is raised, with the cause and the remedy."""
-    if solution.converged:
-        return solution
-    raise NotConverged(
-        f"The gap is {solution.gap:.3g} nats, above tol={tol:.3g}: {cause}. The exception's "
-        "`solution` holds the best result, whose bounds are valid.",
-        solution,
-    )

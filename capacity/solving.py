@@ -15,7 +15,7 @@ from capacity.one_parameter.solving import route_for, solve_line
 from capacity.request import Request
 from capacity.results.solution import Solution
 from capacity.sampled import search, solve_sampled
-from channels.arrays import repeats
+from channels.arguments import repeats
 from channels.discretization import MOST_SURVEYED, Discretized, discretize
 from channels.model import Model
 from channels.refusals import InfiniteCapacity, NoRoute

@@ -10,8 +10,8 @@ from capacity.constraints import AtMost
 from capacity.progress import in_turn
 from capacity.results.solution import Solution
 from capacity.solving import solve
+from channels.arguments import real_array
 from channels.arrays import Floats, frozen
-from channels.forms.checks import real_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from channels.arrays import Floats, Ints, count, frozen, read_seed, repeats
+from channels.arguments import count, read_seed, repeats
+from channels.arrays import Floats, Ints, frozen
 from channels.few_parameters import find_region
 from channels.forms import Banded, Form
 from channels.model import Model, require_model

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from channels.arrays import EPSILON, Bools, Floats, frozen, number
+from channels.arguments import number
+from channels.arrays import EPSILON, Bools, Floats, frozen
 
 
 def read_range(name: str, pair: Any) -> tuple[float, float]:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 from channels.cube import scan
-from channels.forms.form import TINY
 
 # The laws of this many points, over the number of parameters, are looked for elsewhere, each from
 # this many of the candidates that are most like it.

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from capacity.exchange.problem import AnyChannel
 from capacity.exchange.rounds import Optimum
-from capacity.request import Request, delivered
+from capacity.request import Request
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, History, Solution
+from capacity.results.solution import Errors, History, Solution, delivered
 from channels.arrays import Floats, frozen, scalar_or_array
 from channels.space import Space
 

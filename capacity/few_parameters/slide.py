@@ -11,10 +11,9 @@ import numpy as np
 from capacity.exchange.problem import Guess, Problem
 from capacity.few_parameters.terrain import Terrain
 from capacity.finite.budgets import solve_small
-from channels.arrays import Floats, totals
+from channels.arrays import TINY, Floats, totals
 from channels.few_parameters.cells import net
 from channels.few_parameters.channel import CubeChannel
-from channels.forms.form import TINY
 
 # Differences of the rows span this share of a standard deviation.
 NUDGE = 1e-5

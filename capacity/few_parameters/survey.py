@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from capacity.exchange.problem import HUGE, ROUGH, Curve, Survey
-from channels.arrays import EPSILON, Bools, Floats, Ints
+from channels.arrays import EPSILON, TINY, Bools, Floats, Ints
 from channels.cube import lattice
 from channels.few_parameters.cells import SIDE, Cells
 from channels.few_parameters.quadratic import Quadratics
-from channels.forms.form import TINY
 
 # A parabola through three of five points is taken to miss by at most these many third and fourth
 # differences. A cusp as sharp as a fourth root needs the first pair. A smooth function needs a

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from capacity.exchange.problem import Guess, Problem
-from channels.arrays import Bools, Floats
+from channels.arrays import TINY, Bools, Floats
 from channels.few_parameters.channel import CubeChannel
-from channels.forms.form import TINY
 
 # Differences of the redundancy span this share of a standard deviation.
 STRIDE = 1e-3

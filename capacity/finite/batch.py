@@ -16,10 +16,10 @@ from capacity.finite.threads import one_blas_thread
 from capacity.progress import progress
 from capacity.results.batch import Batch
 from capacity.results.solution import NotConverged
-from channels.arrays import positive
+from channels.arguments import check_concrete, check_type, positive, real_array
+from channels.backends import bucket, namespace
 from channels.forms import read_matrix
-from channels.forms.checks import check_concrete, check_size, check_type, real_array
-from channels.forms.form import bucket, namespace
+from channels.forms.checks import check_size
 from channels.forms.reading import renormalized
 
 # Fewer channels than this are solved one by one in less time than a compilation takes.

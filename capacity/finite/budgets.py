@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from channels.arrays import EPSILON, Bools, Floats, Ints
-from channels.forms.form import largest, least
+from channels.backends import largest, least
 
 # A budget is met to within this share of the mean size of the terms in its sum, where that can be.
 MET = 16 * EPSILON

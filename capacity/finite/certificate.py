@@ -8,9 +8,9 @@ from capacity.finite.feasibility import Costs
 from capacity.finite.rounds import FAINT
 from capacity.finite.solver import Iterate
 from capacity.finite.steps import RIDGE
-from channels.arrays import EPSILON, Floats, Ints
+from channels.arrays import EPSILON, Floats, Ints, irregular
 from channels.forms import Form
-from channels.forms.form import irregular, reaching
+from channels.forms.form import reaching
 from channels.forms.subset import take
 
 # A weight or a slack is told from zero when it is this many times its doubt.

@@ -10,9 +10,9 @@ from capacity.finite import steps
 from capacity.finite.certificate import rounding
 from capacity.finite.matrix import solver_gap
 from capacity.finite.steps import Point
+from channels.backends import Array
 from channels.forms import Dense
 from channels.forms.checks import are_laws
-from channels.forms.form import Array
 from channels.forms.reading import settle, summarize
 
 SWEEPS = 16

@@ -9,10 +9,11 @@ from capacity.finite.rows import RowRedundancy, read_costs, read_start
 from capacity.finite.solver import MAX_ITER, Iterate, maximize
 from capacity.finite.threads import one_blas_thread
 from capacity.results.atoms import AtomicPrior
-from capacity.results.solution import Errors, History, NotConverged, Solution
-from channels.arrays import count, frozen, positive
+from capacity.results.solution import Errors, History, Solution, delivered
+from channels.arguments import count, positive
+from channels.arrays import frozen
+from channels.backends import Array, comparisons
 from channels.forms import read_matrix
-from channels.forms.form import Array, comparisons
 from channels.forms.reading import Reading
 
 DEFAULT_TOL = 1e-9
@@ -87,14 +88,7 @@ def conclude(
         multipliers=tuple(best.multipliers.tolist()),
         notes=reading.notes,
     )
-    if solution.converged:
-        return solution
     if len(lowers) > max_iter and tol > 2 * allowance:
-        cause = f"max_iter={max_iter} was reached. Raise max_iter or tol"
-    else:
-        cause = f"rounding, about {2 * allowance:.1g} nats here, stalled the solver. Raise tol"
-    raise NotConverged(
-        f"The gap is {solution.gap:.3g} nats, above tol={tol:.3g}: {cause}. The exception's "
-        "`solution` holds the best result, whose bounds are valid.",
-        solution,
-    )
+        return delivered(solution, tol, f"max_iter={max_iter} was reached. Raise max_iter or tol")
+    stalled = f"rounding, about {2 * allowance:.1g} nats here, stalled the solver. Raise tol"
+    return delivered(solution, tol, stalled)

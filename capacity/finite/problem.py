@@ -10,7 +10,8 @@ from capacity.finite import steps
 from capacity.finite.budgets import Budgets, solve_small
 from capacity.finite.steps import LEAST_LOG_WEIGHT, RIDGE, Point
 from channels.arrays import Floats, Ints
-from channels.forms.form import FINITE, System, largest
+from channels.backends import largest
+from channels.forms.form import FINITE, System
 from channels.forms.subset import take
 
 NONE = np.zeros(0)

@@ -8,9 +8,9 @@ from capacity.finite.interior import at_rounding, descend
 from capacity.finite.problem import Problem, Trial
 from capacity.finite.record import Record
 from capacity.finite.screening import NEAR, in_play, narrow, screen
-from channels.arrays import EPSILON, Bools
+from channels.arrays import EPSILON, TINY, Bools
 from channels.forms.compressed import compress
-from channels.forms.form import TINY, reaching
+from channels.forms.form import reaching
 
 # A trial with a wider gap than this is no better a start for Newton steps than sweeps would find.
 WARM_GAP = 1e-2

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from capacity.constraints import Equal, read_constraints
 from capacity.finite.feasibility import Costs
+from channels.arguments import real_array
 from channels.arrays import Floats, scalar_or_array
-from channels.forms.checks import real_array
 from channels.forms.reading import Reading
 
 

@@ -5,7 +5,8 @@ The optimum solves D_i + z_i = C with p_i z_i = 0 and p, z ≥ 0: the fixed poin
 
 from typing import NamedTuple
 
-from channels.forms.form import Array, Form, Solver, System, comparisons, largest, least, namespace
+from channels.backends import Array, comparisons, largest, least, namespace
+from channels.forms.form import Form, Solver, System
 
 # A weight never falls below e to this power. It adds nothing to a bound there, yet it keeps every
 # outcome reached, so that its row can return.

@@ -15,9 +15,10 @@ from capacity.finite.solver import Iterate
 from capacity.finite.steps import LEAST_LOG_WEIGHT, sweep
 from capacity.progress import progress
 from capacity.results.solution import History, Solution
-from channels.arrays import count, positive
+from channels.arguments import count, positive
+from channels.backends import Array
 from channels.forms import read_matrix
-from channels.forms.form import Array, Form
+from channels.forms.form import Form
 from channels.forms.resident import Resident
 
 # The gap falls about as 1/sweeps, so this many reach about 1e-6.

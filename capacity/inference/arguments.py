@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from channels.arrays import number
+from channels.arguments import number
 
 
 def probabilities(level: Any, side: Any) -> tuple[float, float]:

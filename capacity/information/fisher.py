@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from channels.arrays import Floats, repeats, scalar_or_array
+from channels.arguments import repeats
+from channels.arrays import Floats, scalar_or_array
 from channels.calculus import NotIdentifiable, NotRegular, irregularity, irregularity_at
 from channels.calculus.identifiability import describe_flat, flat_directions
 from channels.calculus.rounding import checked_fisher

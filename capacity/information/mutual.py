@@ -13,9 +13,9 @@ from capacity.results.atoms import AtomicPrior
 from capacity.results.estimate import with_errors
 from capacity.results.solution import Solution
 from capacity.sampled import sampled_information, sampled_redundancy
-from channels.arrays import positive, read_seed, repeats, scalar_or_array
+from channels.arguments import positive, read_seed, real_array, repeats
+from channels.arrays import scalar_or_array
 from channels.discretization import MOST_SURVEYED
-from channels.forms.checks import real_array
 from channels.model import Model, require_model
 from channels.refusals import NoRoute
 

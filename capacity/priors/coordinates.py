@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from capacity.priors.axis import Axis
-from channels.arrays import Floats, frozen
+from channels.arrays import TINY, Floats, frozen
 from channels.calculus.probes import probes
 from channels.space import Space
 
@@ -85,7 +85,7 @@ class Frame:
             return points[:, self.order], np.ones_like(points)
         parts = (points - self.space.lower)[:, self.order]
         left = 1 - self.space.lower.sum() - (np.cumsum(parts, axis=1) - parts)
-        left = np.maximum(left, np.finfo(float).tiny)
+        left = np.maximum(left, TINY)
         return np.minimum(parts / left, 1), left
 
     def gradient(self, coordinates: Floats, left: Floats, slopes: Floats) -> Floats:

@@ -23,7 +23,8 @@ from capacity.priors.ordered.boxes import read_boxes
 from capacity.priors.prior import MOST_SHOWN, Prior
 from capacity.priors.tilt import tilt
 from capacity.priors.units import natural_axes
-from channels.arrays import Floats, Ints, read_seed
+from channels.arguments import read_seed
+from channels.arrays import Floats, Ints
 from channels.calculus import fisher_factor, irregularity
 from channels.model import Model
 from channels.space import Space

@@ -17,7 +17,8 @@ from capacity.priors.line.mass import Mass
 from capacity.priors.line.mending import NARROW, mend
 from capacity.priors.line.reader import LogDensity, Reader
 from capacity.priors.prior import Prior, as_floats
-from channels.arrays import Floats, count, read_seed
+from channels.arguments import count, read_seed
+from channels.arrays import Floats
 from channels.space import Space
 
 # Where unresolved panels hold more of the mass than this, a pole inside the range may hold it all.

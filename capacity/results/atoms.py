@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from channels.arrays import Floats, count, frozen, read_seed, scalar_or_array
+from channels.arguments import count, read_seed
+from channels.arrays import Floats, frozen, scalar_or_array
 
 SHOWN = 12
 

@@ -112,3 +112,14 @@ class NotConverged(RuntimeError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.args[0], self.solution), self.__dict__
+
+
+def delivered(solution: Solution, tol: float, cause: str) -> Solution:
+    """The solution if it converged; otherwise it is raised, with the cause and the remedy."""
+    if solution.converged:
+        return solution
+    raise NotConverged(
+        f"The gap is {solution.gap:.3g} nats, above tol={tol:.3g}: {cause}. The exception's "
+        "`solution` holds the best result, whose bounds are valid.",
+        solution,
+    )

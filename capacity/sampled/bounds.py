@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from capacity.results.solution import Errors
-from channels.arrays import Floats, Ints
+from channels.arrays import EPSILON, Floats, Ints
 from channels.sampled.estimates import REPLICATES, Estimate
 
 # The chance that each of the two bounds fails.
@@ -73,7 +73,7 @@ def between(values: Floats) -> Floats:
     for axis in range(values.ndim):
         line = np.moveaxis(values, axis, -1)
         ends = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
-        bends = np.pad(np.maximum(-np.diff(line, 2), np.finfo(float).eps), ends, mode="edge")
+        bends = np.pad(np.maximum(-np.diff(line, 2), EPSILON), ends, mode="edge")
         bend, step = factor * np.maximum(bends[..., :-1], bends[..., 1:]), np.diff(line)
         # The top of a parabola through the cell's ends, above the higher end.
         top = np.maximum(bend / 2 - np.abs(step), 0) ** 2 / (2 * bend)

@@ -12,8 +12,8 @@ import numpy as np
 from capacity.pricing import costs_at
 from capacity.request import Request
 from channels.arrays import Floats, Ints
+from channels.backends import Array, dots
 from channels.cube import Cube
-from channels.forms.form import Array, dots
 from channels.sampled.kernels import HOST_BATCH, has_accelerator
 from channels.sampled.likelihoods import whitened_means
 

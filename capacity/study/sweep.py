@@ -9,7 +9,7 @@ from capacity.progress import in_turn
 from capacity.solving import SWEEP_TOL, solve, sweep_model
 from capacity.study.columns import Columns
 from capacity.study.result import Row, Study
-from channels.arrays import positive, read_seed, repeats
+from channels.arguments import positive, read_seed, repeats
 from channels.model import Model, require_model
 
 METHODS = ("auto", "blahut_arimoto")

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from channels.arrays import MAX_K, Floats, count
+from channels.arguments import MAX_K, count
+from channels.arrays import Floats
 from channels.families import saddle
 from channels.families.counts import CountFamily, CountLaw, merge
 from channels.families.family import PROBABILITY, Legal, Setting, uniforms

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from channels.arrays import Bools, Floats, count
+from channels.arguments import count
+from channels.arrays import Bools, Floats
 from channels.families.binomial import BinomialLaw
 from channels.families.family import Family, uniforms
 from channels.model import Rule

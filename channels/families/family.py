@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from channels.arrays import Bools, Floats, number
+from channels.arguments import number
+from channels.arrays import Bools, Floats
 from channels.families.law import EndLaw, Law
 from channels.model import Model, Reduction
 from channels.space import Space, read_range

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 from channels.families import saddle
 from channels.families.family import POSITIVE, Family, Legal, Setting, uniforms
 from channels.families.law import CUT, STEP, Law
@@ -105,7 +105,7 @@ class Gamma(Family):
     def rule(self, theta: Floats) -> Rule:
         shape, rate = self.values(theta)
         y, log_weights = log_ratio_rule(shape)
-        return Rule(np.maximum(np.exp(y) * shape / rate, np.finfo(float).tiny), log_weights)
+        return Rule(np.maximum(np.exp(y) * shape / rate, TINY), log_weights)
 
     @np.errstate(all="ignore")
     def weighted_scores(self, theta: Floats) -> WeightedScores:
@@ -119,7 +119,7 @@ class Gamma(Family):
         shape, rate = self.values(theta)
         shapes, index = np.unique(shape[:, 0], return_inverse=True)
         standard = scipy.special.gammaincinv(shapes[:, None], uniforms(size, seed))
-        return np.maximum(standard[index] / rate, np.finfo(float).tiny)
+        return np.maximum(standard[index] / rate, TINY)
 
     def breaks(self, theta: Floats) -> Floats:
         return np.tile([0, np.inf], (len(theta), 1))

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from channels.arrays import Floats, positive
+from channels.arguments import positive
+from channels.arrays import Floats
 from channels.families import saddle
 from channels.families.counts import CountFamily, CountLaw
 from channels.families.family import PROBABILITY, Legal, Setting, uniforms

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from channels.arrays import Floats, Ints
+from channels.arrays import TINY, Floats, Ints
 from channels.forms.algebra import band_solver, gram, gram_solver
-from channels.forms.form import TINY, Solver, entropies, inverse_root, surprise, unstarved
+from channels.forms.form import Solver, entropies, inverse_root, surprise, unstarved
 
 # A tile with less than this share of a row's χ² mass is left out of the Newton system, which then
 # stays positive definite and has a narrower band.

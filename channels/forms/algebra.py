@@ -13,7 +13,8 @@ import scipy
 from jax.tree_util import Partial
 
 from channels.arrays import Floats
-from channels.forms.form import Array, Solver, Stored, inverse_root, namespace
+from channels.backends import Array, namespace
+from channels.forms.form import Solver, Stored, inverse_root
 
 # A Newton step this close to exact costs the solver no extra steps.
 INEXACT = 1e-4

@@ -9,18 +9,15 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from channels.arrays import Floats, Ints
+from channels.backends import LEAST_BUCKET, Array, bucket, largest
 from channels.forms.algebra import band_solver
 from channels.forms.dense import Dense
 from channels.forms.form import (
-    LEAST_BUCKET,
-    Array,
     Solver,
     System,
-    bucket,
     divergences,
     entropies,
     inverse_root,
-    largest,
     surprise,
     unstarved,
 )

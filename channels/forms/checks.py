@@ -1,14 +1,12 @@
 """What makes an array a channel, and the messages for an array that is not one."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence, Sized
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import jax
 import numpy as np
 
 from channels.arrays import EPSILON, Floats
-from channels.forms.form import Array
+from channels.backends import Array
 
 # Probabilities typed to two digits are this far from summing to one; float32 adds the rest.
 TYPED = 0.01 + 1e-6
@@ -32,53 +30,6 @@ def check_size(name: str, shape: Sequence[int], stored: int) -> None:
             f"and {MAX_AXIS:,} along an axis. Give fewer rows or columns, a SciPy sparse array, a "
             "jax.Array sharded over devices, or the model that the matrix comes from."
         )
-
-
-def check_concrete(name: str, values: Any) -> None:
-    if isinstance(values, jax.core.Tracer):
-        raise TypeError(f"{name} is being traced by JAX. Solve outside jit, grad and vmap.")
-
-
-def check_type(name: str, dtype: Any) -> None:
-    if np.dtype(dtype).kind in "cUSMm":
-        raise TypeError(f"{name} must hold real numbers, but its dtype is {dtype}. Convert it.")
-
-
-def real_array(name: str, values: Any) -> np.ndarray:
-    """Any array-like as a NumPy array of real numbers, in its own precision."""
-    if isinstance(values, Iterator):
-        values = list(values)
-    elif hasattr(values, "isna") and np.any(values.isna()):
-        values = values.to_numpy(dtype=object, copy=True, na_value=np.nan)
-    elif isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged: {_ragged(values)}.") from error
-    check_type(name, array.dtype)
-    if array.dtype.kind != "O":
-        return array
-    try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        if array.ndim == 1 and all(isinstance(row, list | tuple | np.ndarray) for row in array):
-            return real_array(name, list(array))
-        raise TypeError(
-            f"{name} must be an array of real numbers, but it is a {type(values).__name__} that "
-            f"holds something else: {error}."
-        ) from error
-
-
-def _ragged(rows: Any) -> str:
-    lengths = [len(row) if isinstance(row, Sized) else 1 for row in rows]
-    for row, length in enumerate(lengths):
-        if length != lengths[0]:
-            return (
-                f"row {row} has {length} entries, but row 0 has {lengths[0]}. Make them equal: an "
-                "outcome that cannot occur has probability 0"
-            )
-    return "its entries are not all of one shape. Make them so"
 
 
 def are_laws(sums: Array, least: Array) -> Array:

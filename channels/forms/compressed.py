@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 import scipy
 
-from channels.arrays import Floats, Ints
+from channels.arrays import Floats, Ints, irregular
+from channels.backends import largest
 from channels.forms.algebra import gram, woodbury_solver
-from channels.forms.form import Solver, Stored, System, inverse_root, irregular, largest
+from channels.forms.form import Solver, Stored, System, inverse_root
 
 # Where fewer directions than this are allowed, exact steps cost less than looking for them.
 LEAST_RANK = 44

@@ -7,17 +7,9 @@ import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
+from channels.backends import Array, bucket, namespace
 from channels.forms.algebra import conjugate_solver, gram, gram_solver, sum_solver, woodbury_solver
-from channels.forms.form import (
-    Array,
-    Solver,
-    System,
-    bucket,
-    divergences,
-    entropies,
-    inverse_root,
-    namespace,
-)
+from channels.forms.form import Solver, System, divergences, entropies, inverse_root
 
 # Entries below this add nothing to a Newton system, and their products are subnormal, which many
 # processors handle a hundred times slower.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 from channels.forms.algebra import full_solver
 from channels.forms.banded import Banded, Runs
 from channels.forms.dense import Dense
-from channels.forms.form import TINY, Solver
+from channels.forms.form import Solver
 
 # No array built for a factor holds more numbers than this: 2 GB.
 MAX_NUMBERS = 2**28

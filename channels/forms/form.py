@@ -1,32 +1,22 @@
 """What a solver may ask of a finite channel, and the arithmetic that all forms share."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from channels.arrays import Bools, Floats, Ints
+from channels.arrays import TINY, Bools, Floats, Ints
+from channels.backends import Array, dots, least, namespace
 
-# A NumPy array, or a JAX array or tracer: code written against `namespace` takes either.
-Array: TypeAlias = Any
 Solver: TypeAlias = Callable[[Array], Array]
 # A Newton system at one mixture, which gives a solver for whatever is added to its diagonal.
 System: TypeAlias = Callable[[Array], Solver]
 
-# The least normal float64. Below it a probability has lost its digits, and XLA flushes it to zero.
-TINY = float(np.finfo(np.float64).tiny)
 # Stands in for −log 0, so that a product with the matrix meets no 0·∞. Any real mass times this is
 # past FINITE, while mass so small that its share of a mixture underflows adds nothing.
 STARVED = 1e250
 # No divergence from a mixture of normal floats exceeds −log TINY, which is 708.
 FINITE = 1e3
-# Axes are padded to a power of two, at least this one; a compilation costs more than the padding.
-LEAST_BUCKET = 128
-# Past this length the padding costs more, and four buckets share each octave.
-FINE_BUCKETS = 1024
 # The numbers in a temporary array that stays in the processor's cache.
 CACHED = 1 << 14
 
@@ -65,32 +55,6 @@ class Stored(Form, Protocol):
         """The channel with only these inputs, which are in increasing order."""
 
 
-def namespace(array: Array) -> Any:
-    """The library that computes with this array."""
-    return np if type(array) is np.ndarray or not isinstance(array, jax.Array) else jnp
-
-
-def comparisons(value: Array) -> tuple[Any, Any]:
-    """The maximum and minimum of two values like this one. On floats, Python's are the quickest."""
-    if isinstance(value, float):
-        return max, min
-    return namespace(value).maximum, namespace(value).minimum
-
-
-def largest(vector: Array) -> Array:
-    """The maximum. On short vectors NumPy finds its place four times sooner than its value."""
-    return vector[vector.argmax()] if type(vector) is np.ndarray else vector.max()
-
-
-def least(vector: Array) -> Array:
-    return vector[vector.argmin()] if type(vector) is np.ndarray else vector.min()
-
-
-def dots(left: Array, right: Array) -> Array:
-    """Row by row inner products. XLA fuses a product with its sum; NumPy would store it."""
-    return np.vecdot(left, right) if namespace(left) is np else (left * right).sum(axis=-1)
-
-
 def entropies(rows: Array) -> Array:
     """The entropy of each row."""
     xp = namespace(rows)
@@ -125,21 +89,8 @@ def inverse_root(mixture: Array) -> Array:
     return 1 / xp.sqrt(xp.maximum(mixture, TINY))
 
 
-def irregular(*shape: int) -> Floats:
-    """Numbers in [−1, 1], of mean square ½, with no pattern that a matrix could share."""
-    return np.sin(np.arange(1.0, math.prod(shape) + 1) ** 2).reshape(shape)
-
-
 def reaching(form: Any, outcomes: Bools) -> Bools:
     """Which rows have mass on any of these outcomes."""
     if hasattr(getattr(form, "whole", form), "expect"):
         return form.expect(outcomes.astype(np.float64)) > 0
     return np.isinf(form.divergence(np.where(outcomes, 0.0, 1.0)))
-
-
-def bucket(size: int, least: int = LEAST_BUCKET) -> int:
-    """The length to which an axis is padded for compiled code, so that new shapes are rare."""
-    if size <= least:
-        return least
-    step = 1 << (int(size - 1).bit_length() - (1 if size <= FINE_BUCKETS else 3))
-    return -(-size // step) * step

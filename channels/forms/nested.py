@@ -6,9 +6,10 @@ import jax
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
+from channels.backends import Array, bucket, namespace
 from channels.forms.algebra import band_solver
-from channels.forms.form import TINY, Array, Solver, bucket, namespace, surprise, unstarved
+from channels.forms.form import Solver, surprise, unstarved
 
 
 def accumulate(decay: Array, values: Array) -> Array:

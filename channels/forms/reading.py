@@ -9,18 +9,13 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from channels.arguments import check_concrete, check_type, real_array
 from channels.arrays import EPSILON, Floats
+from channels.backends import Array, namespace
 from channels.forms.banded import LEAST_TILE, Runs
-from channels.forms.checks import (
-    LAYOUT,
-    check_concrete,
-    check_rows,
-    check_size,
-    check_type,
-    real_array,
-)
+from channels.forms.checks import LAYOUT, check_rows, check_size
 from channels.forms.dense import Dense
-from channels.forms.form import Array, Form, entropies, namespace
+from channels.forms.form import Form, entropies
 from channels.forms.resident import Devices, Resident
 from channels.forms.sparse import Sparse
 

@@ -10,9 +10,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from channels.arrays import Floats, Ints
+from channels.backends import Array, bucket
 from channels.forms.algebra import conjugate_solver
 from channels.forms.dense import MAX_FACTORED, Dense
-from channels.forms.form import Array, Solver, bucket
+from channels.forms.form import Solver
 from channels.forms.subset import Subset
 
 AXIS = "devices"

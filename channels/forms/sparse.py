@@ -7,19 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from channels.arrays import Floats, Ints
+from channels.arrays import TINY, Floats, Ints
+from channels.backends import Array, bucket
 from channels.forms.algebra import MAX_CONJUGATE_STEPS, conjugate_solver, singular
 from channels.forms.factoring import Factoring, cheapest_factoring
-from channels.forms.form import (
-    TINY,
-    Array,
-    Solver,
-    bucket,
-    divergences,
-    inverse_root,
-    surprise,
-    unstarved,
-)
+from channels.forms.form import Solver, divergences, inverse_root, surprise, unstarved
 
 # Conjugate gradients get this many steps before anything is spent on looking for a factor.
 FIRST_TRY = 150

@@ -8,9 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 from channels.families import Binomial
-from channels.forms.form import TINY
 from channels.model import Model
 from channels.one_parameter.channel import subdivide
 from channels.refusals import NoRoute

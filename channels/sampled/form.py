@@ -7,8 +7,9 @@ import numpy as np
 import scipy
 
 from channels.arrays import Floats, Ints
+from channels.backends import dots
 from channels.forms.algebra import gram, sum_solver
-from channels.forms.form import Solver, System, dots, inverse_root, surprise, unstarved
+from channels.forms.form import Solver, System, inverse_root, surprise, unstarved
 from channels.sampled.kernels import HOST_BATCH, Job, batches, scaled
 from channels.sampled.sampler import Sampler
 

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from channels.arrays import Floats, Ints
-from channels.forms.form import Array, bucket, namespace
+from channels.backends import Array, bucket, namespace
 from channels.sampled.likelihoods import SHORT, Likelihood, Observed
 from channels.sampled.randomness import Device, Host
 

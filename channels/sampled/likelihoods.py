@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from channels.arrays import Floats, Ints
-from channels.forms.form import LEAST_BUCKET, TINY, Array, bucket
+from channels.arrays import TINY, Floats, Ints
+from channels.backends import LEAST_BUCKET, Array, bucket
 from channels.model import Model
 from channels.sampled.nodes import MAX_NODES, tabulate
 from channels.sampled.randomness import SPARSE_COST, Host

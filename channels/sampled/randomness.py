@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
-from channels.forms.form import Array
+from channels.backends import Array
 
 # A product with a sparse matrix is about this much slower for each entry than BLAS.
 SPARSE_COST = 8

@@ -22,7 +22,8 @@ from capacity.information.fisher import fisher_information
 from capacity.priors.checks import require_continuous, require_one_parameter, require_regular
 from capacity.priors.prior_density import PriorDensity
 from capacity.results.estimate import with_errors
-from channels.arrays import Floats, Ints, count, read_seed, repeats
+from channels.arguments import count, read_seed, repeats
+from channels.arrays import Floats, Ints
 from channels.model import Model
 
 # Sampled data sets give a coverage of 0.95 to a standard error of 0.002.

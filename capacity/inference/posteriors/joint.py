@@ -17,7 +17,8 @@ from capacity.priors.joint.coupled import Block
 from capacity.priors.joint.factors import Product
 from capacity.priors.joint.prior import JointPrior
 from capacity.priors.line.reader import LogDensity
-from channels.arrays import Floats, count, read_seed
+from channels.arguments import count, read_seed
+from channels.arrays import Floats
 
 # The step of a central difference, in conditional standard deviations.
 DIFFERENCE = 1e-4

@@ -19,7 +19,8 @@ from capacity.priors.joint.pushforward import Pushforward
 from capacity.priors.line.reader import LogDensity
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
-from channels.arrays import Floats, count, read_seed
+from channels.arguments import count, read_seed
+from channels.arrays import Floats
 from channels.model import Model
 from channels.space import Space
 from channels.user import Reparameterized

@@ -10,7 +10,7 @@ import scipy
 
 from capacity.priors.coordinates import Box, from_stretched
 from capacity.priors.line.reader import LogDensity
-from channels.arrays import Floats, totals
+from channels.arrays import TINY, Floats, totals
 
 PARTICLES = 2048
 # Tempering keeps this share of the particles effective at each stage.
@@ -97,7 +97,7 @@ class Population:
         current, travelled = log_target(u), np.zeros(d)
         gains, tries = np.full((2, len(MOVES)), 1e-9)
         for _ in range(MAX_MOVES):
-            odds = (gains / tries) ** 2 + np.finfo(float).tiny
+            odds = (gains / tries) ** 2 + TINY
             odds = (1 - EXPLORE) * odds / odds.sum() + EXPLORE / len(MOVES)
             kinds = random.choice(np.arange(len(MOVES)), size=(n,), p=odds)
             lengths, coordinates = MOVES[kinds].T[..., None]

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from capacity.priors.limit.datasets import CELL, QUICK, SETS, Datasets, node_ratios, sampled, tally
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 from channels.calculus import squared_hellinger
 from channels.calculus.regularity import moves
 from channels.model import Model
@@ -124,7 +124,7 @@ def _sides(part: Model, number: int, theta: float, step: float) -> Iterator[Side
             logs = np.linspace(math.log(nearest), math.log(min(halves[gap], 1e12 * travel)), 1024)
             heights = np.exp(part.log_prob(edge + direction * np.exp(logs)[None], point)[0] + logs)
             mass = heights[0] + scipy.integrate.cumulative_simpson(heights, x=logs, initial=0)
-            mass = np.maximum.accumulate(mass) + np.finfo(float).tiny
+            mass = np.maximum.accumulate(mass) + TINY
             swept = math.exp(np.interp(math.log(travel), logs, np.log(mass)))
             # An end of the support only bounds θ, from above or from below.
             is_end = i in (0, len(halves))
@@ -140,7 +140,7 @@ def _distance(
     longest = min(1e4 * step, 0.999 * room)
     gaps = np.geomspace(1e-2 * min(step, longest), longest, 20)
     values = squared_hellinger(model, np.array([[theta]]), theta + side * gaps[:, None])
-    logs = np.log(gaps), np.log(np.fmax(values, np.finfo(float).tiny))
+    logs = np.log(gaps), np.log(np.fmax(values, TINY))
     spline = scipy.interpolate.CubicSpline(*logs)
 
     def distance(gap: Floats) -> Floats:

@@ -16,7 +16,8 @@ from capacity.priors.limit.table import Table
 from capacity.priors.prior import Prior
 from capacity.priors.scalar import ScalarPrior
 from capacity.priors.units import natural_axes
-from channels.arrays import Floats, read_seed, repeats
+from channels.arguments import read_seed, repeats
+from channels.arrays import TINY, Floats
 from channels.calculus import irregularity, squared_hellinger
 from channels.model import Model
 
@@ -101,7 +102,7 @@ def posterior_width(model: Model, theta: float, k: float) -> float:
     )
     others = theta + np.copysign(steps, room)
     distances = k * squared_hellinger(model, np.full((len(steps), 1), theta), others[:, None])
-    distances = np.fmax.accumulate(np.fmax(distances[::-1], np.finfo(float).tiny))
+    distances = np.fmax.accumulate(np.fmax(distances[::-1], TINY))
     return float(np.exp(np.interp(0, np.log(distances), np.log(steps[::-1]))))
 
 

@@ -9,7 +9,7 @@ from numpy.polynomial import legendre, polynomial
 from capacity.priors.line import panels as pieces
 from capacity.priors.line.curve import LogCurve
 from capacity.priors.line.panels import NODES, TO_CHEBYSHEV, TO_POWERS, Piecewise, horner
-from channels.arrays import Floats
+from channels.arrays import TINY, Floats
 
 # exp(−745) is the smallest float, so nothing deeper shows in a CDF.
 DEPTH = 745
@@ -62,7 +62,7 @@ class Mass:
         target = np.where(q > 0.5, self.above[index] - (1 - q), q - self.below[index])
 
         table = horner(self.within.powers[:, :, None], TABLE)
-        masses = np.maximum(table[:, -1], np.finfo(float).tiny)
+        masses = np.maximum(table[:, -1], TINY)
         shares = np.maximum.accumulate(np.clip(table / masses[:, None], 0, 1), axis=1)
         # Adding twice the panel's number joins the tables into one that rises throughout.
         joined = (shares + 2 * np.arange(last + 1)[:, None]).ravel()

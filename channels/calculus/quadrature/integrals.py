@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from channels.arrays import Bools, Floats, Ints, totals
+from channels.arrays import TINY, Bools, Floats, Ints, totals
 from channels.calculus.quadrature.kinks import find_kinks
 from channels.calculus.quadrature.lattice import Lattice
 from channels.calculus.quadrature.line import Line, segments
@@ -138,7 +138,7 @@ class Quadrature:
             return self.body
         end, margin = line.end[tails.piece, None], line.margin[tails.piece, None]
         distances = margin * np.exp(-LAGUERRE_NODES / np.abs(tails.power[:, None]))
-        least = np.maximum(np.spacing(np.abs(end)), np.finfo(float).tiny)
+        least = np.maximum(np.spacing(np.abs(end)), TINY)
         nodes = end - line.direction[tails.piece, None] * np.maximum(distances, least)
         log_weights = tails.log_mass[:, None] + LAGUERRE_LOG_WEIGHTS
         extra = self._packed(line.owner[tails.piece], nodes, log_weights)

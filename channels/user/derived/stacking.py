@@ -13,7 +13,7 @@ from channels.calculus.probes import probes
 from channels.calculus.terms import condense
 from channels.model import Model, Rule, WeightedScores, require_model
 from channels.space import Space
-from channels.user.functions.calling import by_position, namespace, same, user_code
+from channels.user.functions.calling import by_position, same, tracing_namespace, user_code
 from channels.user.functions.closures import rebuilt
 from channels.user.kinds.model import UserModel
 from channels.user.kinds.recipes import ONLY_RECIPES, Recipe
@@ -47,7 +47,7 @@ class Stacked(UserModel):
         self.space = Space.of(self.ranges)
 
     def covariate(self, values: Any) -> Any:
-        return namespace(*values).stack(list(values)) if self.vector else values[0]
+        return tracing_namespace(*values).stack(list(values)) if self.vector else values[0]
 
     def call(self, values: Any) -> Model:
         try:

@@ -23,7 +23,7 @@ from channels.user.functions.calling import (
     UNDEFINED,
     attempt,
     by_position,
-    namespace,
+    tracing_namespace,
     trial_points,
     user_code,
 )
@@ -120,13 +120,13 @@ def opaque(function: Callable[..., Any], space: Space, shape: tuple[int, ...]) -
         """Of values for all observations, those of the one whose number follows θ in `point`."""
         if not shape:
             return values
-        xp = namespace(values, *point)
+        xp = tracing_namespace(values, *point)
         leading = np.shape(values)[: -len(shape)]
         flat = xp.broadcast_to(values, leading + shape).reshape(*leading, count)
         return flat[..., xp.minimum(point[d], count - 1).astype(int)]
 
     def log_prob(x: Any, *point: Any) -> Any:
-        x = namespace(x).reshape(x, np.shape(x) + (1,) * len(shape)) if shape else x
+        x = tracing_namespace(x).reshape(x, np.shape(x) + (1,) * len(shape)) if shape else x
         return pick(reading.log_density(function(*point[:d]), x), point)
 
     def outcomes(*point: Any) -> Any:

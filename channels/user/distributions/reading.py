@@ -13,7 +13,7 @@ import scipy
 
 from channels.user.distributions.stand_ins import is_standard, logits_of
 from channels.user.formulas.outcomes import Integers, Interval
-from channels.user.functions.calling import namespace
+from channels.user.functions.calling import tracing_namespace
 
 
 class Described(NamedTuple):
@@ -124,7 +124,7 @@ def describe(distribution: Any) -> Described | None:
         return None
     if name == "binom" and (logits := logits_of(values[1])) is not None:
         name, values[1] = "logit_binom", logits
-    xp = namespace(*jax.tree.leaves(values))
+    xp = tracing_namespace(*jax.tree.leaves(values))
     return Described(name, [xp.asarray(value) for value in values])
 
 

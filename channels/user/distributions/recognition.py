@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from channels.arrays import MAX_K, Floats
+from channels.arguments import MAX_K
+from channels.arrays import TINY, Floats
 from channels.families import (
     Bernoulli,
     Binomial,
@@ -49,7 +50,7 @@ def alike(*columns: Floats) -> bool:
 
 def proportional(column: Floats) -> bool:
     """Whether the observations' values keep their ratios, as for different exposures."""
-    tiny = np.abs(column).min(axis=1, keepdims=True) < np.finfo(float).tiny
+    tiny = np.abs(column).min(axis=1, keepdims=True) < TINY
     return fixed(np.where(tiny, np.nan, column / column[:, :1]))
 
 

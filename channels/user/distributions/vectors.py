@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from channels.arrays import Bools, Floats, frozen
+from channels.arrays import TINY, Bools, Floats, frozen
 from channels.calculus.hellinger import of_independent, squared_hellinger
 from channels.families.family import uniforms
 from channels.model import Rule, WeightedScores
@@ -111,7 +111,7 @@ class Dirichlet(UserModel):
     def joined(self, shares: Floats) -> Floats:
         ones = np.ones_like(shares[..., :1])
         left = np.concatenate([ones, np.cumprod(1 - shares, axis=-1)], axis=-1)
-        return np.maximum(left * np.concatenate([shares, ones], axis=-1), np.finfo(float).tiny)
+        return np.maximum(left * np.concatenate([shares, ones], axis=-1), TINY)
 
     @np.errstate(all="ignore")
     def log_prob(self, x: Floats, theta: Floats) -> Floats:

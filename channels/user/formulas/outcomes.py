@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from channels.arrays import number
+from channels.arguments import number
 
 
 @dataclass(frozen=True)

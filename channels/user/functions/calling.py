@@ -49,7 +49,7 @@ def by_position(
         if nameless or (as_vector and len(kinds) == space.dimension):
             return function
         if as_vector:
-            return lambda *values: function(namespace(values[0]).stack(values))
+            return lambda *values: function(tracing_namespace(values[0]).stack(values))
         wanted = ", ".join(["x"] * leading + list(space.names))
         raise TypeError(
             f"{label} takes {signature}, but the ranges ask for a function of ({wanted}): {error}. "
@@ -63,7 +63,7 @@ def by_position(
     )
 
 
-def namespace(*values: Any) -> Any:
+def tracing_namespace(*values: Any) -> Any:
     """jax.numpy while JAX is tracing, and otherwise NumPy."""
     return jnp if any(isinstance(value, jax.core.Tracer) for value in values) else np
 

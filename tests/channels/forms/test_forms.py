@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import scipy
 
+from channels.backends import bucket
 from channels.forms import Banded, Dense, algebra, sparse, tiles
 from channels.forms.compressed import Compressed, compress
 from channels.forms.factoring import Rearranged
-from channels.forms.form import bucket
 from channels.forms.sparse import Sparse
 from channels.forms.subset import Subset
 from tests import checker, nasty
