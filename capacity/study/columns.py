@@ -18,6 +18,7 @@ from channels.few_parameters import find_region
 from channels.folds import folds
 from channels.model import Model
 from channels.one_parameter.choice import find_route
+from channels.refusals import NoRoute
 
 SAMPLED = "sampled", "search"
 UNRESOLVED = "at those k many priors lie within the gap, and only their CDF has meaning."
@@ -94,7 +95,10 @@ class Columns:
         require_tabulated(solution)
         if self.model.space.dimension > 1:
             return (region_worst_redundancy(self.model, prior, solution.k),)
-        return (Mixture.of(self.model, prior, solution.k, np.empty(0)).worst_redundancy(),)
+        try:
+            return (Mixture.of(self.model, prior, solution.k, np.empty(0)).worst_redundancy(),)
+        except NoRoute as cause:
+            raise Absent(f"Jeffreys' mixture is too large to tabulate: {cause}.") from None
 
     def _shtarkov(self, solution: Solution) -> tuple[float]:
         require_tabulated(solution)
