@@ -63,9 +63,17 @@ class Redundancy:
 
 
 def conclude(
-    goals: Goals, route: Callable[[], Any], theta: Floats, optimum: Optimum, quadrature: float
+    goals: Goals,
+    route: Callable[[], Any],
+    theta: Floats,
+    optimum: Optimum,
+    quadrature: float,
+    full: bool = False,
 ) -> Solution:
-    """The Solution, with its bounds widened by every error of their evaluation."""
+    """The Solution, with its bounds widened by every error of their evaluation.
+
+    A support is `full` if there is no room to double it.
+    """
     (request, channel, default), (best, bounds, resolved) = goals, optimum
     margins = np.array([quadrature, channel.truncation, channel.rounding])
     lowers, uppers = np.array([*bounds[:-1], (best.lower, best.survey.upper)]).T
@@ -96,6 +104,8 @@ def conclude(
         cause = f"the quadrature over outcomes stays off by {quadrature:.1g}. Raise tol"
     elif channel.truncation > tol / 4:
         cause = "some of the mass lies where float64 cannot tell outcomes apart. Raise tol"
+    elif full:
+        cause = f"it needs far more than {len(theta)} atoms. Raise tol, or narrow the range"
     else:
         cause = "further rounds no longer narrow it. Raise tol"
     return delivered(solution, tol, cause)

@@ -54,7 +54,8 @@ class Mixture(NamedTuple):
             return cls.on(route, *density.atoms(edges), theta)
         route, edges = route._replace(channel=finest(route.channel)), np.union1d(edges, theta)
         terms = [(factor, *density.atoms(subdivide(edges, n))) for n, factor in RICHARDSON.items()]
-        if len(terms[-1][1]) > route.channel.most_inputs:
+        # A mixture needs no matrix and no rounds, so it can afford more atoms than a solver.
+        if len(terms[-1][1]) > 1.6 * route.channel.most_inputs:
             raise NoRoute("the prior needs too many atoms, each with edges of its own")
         return cls(route, terms)
 

@@ -60,7 +60,9 @@ def solve_line(request: Request, route: Route) -> Solution:
             if resolved and 10 * channel.rounding < quadrature <= enough:
                 sturdy = polish(problem, Guess(*best[:3]), base, quadrature / 2)
                 enough = enough if sturdy else 10 * channel.rounding
-            if more and finer and enough < quadrature < before / 2:
+            # At best, each finer rule gains half as many digits again as the one before it.
+            hope = quadrature * min(quadrature / (before or 1), 1) ** (3 * 1.5**attempts_left - 3)
+            if more and finer and enough < quadrature < before / 2 and hope < goals.gap(best.lower):
                 start = Start.of(channel, Guess(*best[:3]), resolved)
                 problem = problem._replace(channel=(channel := finer))
                 continue
@@ -76,7 +78,8 @@ def solve_line(request: Request, route: Route) -> Solution:
             slack = max(best.gap / 8, channel.noise)
             moved = assess(problem, *merged(inputs, best.weights), best.multipliers, base, slack)
             best = moved._replace(weights=best.weights)
-    return conclude(goals, route_for(request), theta, Optimum(best, bounds, resolved), quadrature)
+    optimum, full = Optimum(best, bounds, resolved), 2 * len(theta) > channel.most_inputs
+    return conclude(goals, route_for(request), theta, optimum, quadrature, full)
 
 
 def probe(

@@ -6,11 +6,14 @@ from capacity.exchange.problem import Candidate, Problem, Survey
 from capacity.finite import maximize
 from capacity.one_parameter.survey import basins, peaks_of, survey
 from channels.arrays import Bools, Floats, totals
+from channels.forms import Dense
 from channels.one_parameter.channel import Channel
 
 # New points flank an atom's estimated place at these shares of the cell that it lies in. The gap
 # goes as the square of the distance between the two that enclose its true place.
 FLANKS = np.array([0, -1 / 8, 1 / 8])
+# Where the optimum has a continuous part, only so many of the highest peaks are flanked.
+LAGGING, QUARTERS = 8, np.array([-1 / 4, 1 / 4])
 # Points nearer to each other than this share of a grid cell are one point.
 DISTINCT = 1e-9
 
@@ -24,7 +27,8 @@ def settle(
         nearest = np.searchsorted(support[:-1] + np.diff(support) / 2, previous.atoms)
         start = totals(nearest, previous.weights, len(support))
     costs = problem.costs(support) if problem.costs else None
-    best = maximize(problem.channel.at(support), accuracy, start=start, costs=costs)
+    form = problem.channel.at(support)
+    best = maximize(form, accuracy, start=start, costs=costs, exact_zeros=isinstance(form, Dense))
     if len(best.allowed) < len(support):
         # A budget on the edge of feasibility leaves only the points where a cost is extreme.
         atoms, weights = support[best.allowed], best.weights[best.allowed]
@@ -96,4 +100,7 @@ def next_support(channel: Channel, base: Floats, candidate: Candidate, threshold
         flanks = centres[:, None] + cell_widths(np.union1d(base, atoms), new)[:, None] * FLANKS
         atoms = atoms[carries(weights, np.interp(atoms, found.points, found.values), candidate)]
         return distinct(channel, np.unique(np.concatenate([base, atoms, new])), flanks)
-    return np.unique(np.concatenate([base, atoms, new]))
+    # The few spots that lag, where a continuous part ends, would each take rounds of their own.
+    worst = new[np.argsort(-found.values[peaks[high]])[:LAGGING]]
+    flanks = worst[:, None] + cell_widths(np.union1d(base, atoms), worst)[:, None] * QUARTERS
+    return distinct(channel, np.unique(np.concatenate([base, atoms, new])), flanks)

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +13,16 @@ from channels.forms import Dense
 from channels.one_parameter.band import SHEAF, row_sums
 from channels.one_parameter.channel import Channel, Curve, subdivide
 from channels.one_parameter.sources import COARSE, FINE, Source, tally
-from channels.one_parameter.table import LOG_RATIO, MOST_ENTRIES, TableChannel
+from channels.one_parameter.table import LOG_RATIO, TableChannel
 from channels.refusals import NoRoute
 from channels.statistics.law import FLOOR, blocks
-from channels.statistics.quadrature import ORDER, Panels
+from channels.statistics.quadrature import ORDER, Letters, Panels
 
 MOST_ORDER = 40
+# So many θ at a time cut the panels of a mixture.
+JOINING = 96
+# Entries of a matrix with cut panels. Rounds up to this size take some 20 seconds in all.
+MOST_CUT = 2.4e7
 # Halvings of a cell in search of the best θ, and the gain in the last few that marks a pole.
 BISECTIONS, STILL_GROWING = 36, 0.01
 # Types are thinned where they are at least this many, and that leaves at most this share of them.
@@ -116,6 +121,10 @@ class RowsChannel(TallyChannel):
         return float(np.logaddexp.reduce(best))
 
 
+class FullRank(Dense):
+    """Rows with breaks of their own lie in no small subspace, so a solver need not look for one."""
+
+
 class CutChannel(Channel):
     """One observation whose density has moving edges or kinks: panels are cut at every input's."""
 
@@ -127,12 +136,15 @@ class CutChannel(Channel):
     ) -> None:
         self.panels, self.order = panels, order
         self.grid, self.probes, self.regular = grid, probes, regular
-        # Each input brings panels of its own, and a survey doubles the inputs.
-        edges = len(panels.letters(subdivide(grid, 2)[:, None], 1).values) - len(panels.edges)
-        self.most_inputs = math.isqrt(int(2 * MOST_ENTRIES * len(grid) / max(edges, 1) / order))
+        # Each input brings nodes of its own to every row.
+        bare = replace(panels, edges=panels.edges[:1])
+        nodes = len(bare.letters(grid[:, None], order).values) / len(grid)
+        self.most_inputs = math.isqrt(int(MOST_CUT / max(nodes, 1)))
         if 2 * len(grid) > self.most_inputs and order == ORDER:
             raise NoRoute("its moving edges need too many quadrature nodes")
-        self.truncation = LOG_RATIO * float(np.abs(self._rows(grid).sum(axis=1) - 1).max())
+        self.truncation = LOG_RATIO * float(
+            np.abs(self._rows(grid, self._letters(grid)).sum(axis=1) - 1).max()
+        )
 
     @property
     def noise(self) -> float:
@@ -150,27 +162,46 @@ class CutChannel(Channel):
             channel = refined
         return channel
 
-    def _rows(self, theta: Floats) -> Floats:
-        letters = self.panels.letters(theta[:, None], self.order)
+    def _letters(self, theta: Floats) -> Letters:
+        return self.panels.letters(theta[:, None], self.order)
+
+    def _rows(self, theta: Floats, letters: Letters) -> Floats:
         logs = letters.log_masses(self.panels.model, theta[:, None])
         return np.exp(logs, out=np.zeros_like(logs), where=logs > 2 * FLOOR)
 
     def at(self, theta: Floats) -> Dense:
-        rows = self._rows(theta)
-        return Dense(rows / row_sums(rows, theta)[:, None])
+        rows = self._rows(theta, self._letters(theta))
+        return FullRank(rows / row_sums(rows, theta)[:, None])
 
     def outcomes(self, theta: Floats) -> Floats:
-        return self.panels.letters(theta[:, None], self.order).values
+        return self._letters(theta).values
 
     def redundancy(self, atoms: Floats, weights: Floats) -> Curve:
-        """A few θ at a time join the atoms, since the cost goes as the square of their number."""
-        joined = super().redundancy(atoms, weights)
+        """A few θ at a time cut the atoms' panels, and only there is the mixture taken again."""
+        known = self._letters(atoms)
+        mixture, shares = np.zeros(len(known.values)), np.empty(len(atoms))
+        for part in blocks(len(atoms), len(mixture), SHEAF):
+            rows = self._rows(atoms[part], known)
+            shares[part] = weights[part] / row_sums(rows, atoms[part])
+            mixture += shares[part] @ rows
 
-        def curve(theta: Floats) -> Floats:
-            pieces = np.array_split(theta, len(theta) // max(len(atoms), 32) + 1)
-            return np.concatenate([joined(piece) for piece in pieces])
+        def piece(theta: Floats) -> Floats:
+            letters = self._letters(np.union1d(atoms, theta))
+            # A node is a known one if both its place and its weight are.
+            keys = (np.column_stack(own).view(complex)[:, 0] for own in (letters, known))
+            _, old, index = np.intersect1d(next(keys), next(keys), return_indices=True)
+            cut = np.empty(len(letters.values))
+            cut[old], new = mixture[index], np.delete(np.arange(len(cut)), old)
+            for part in blocks(len(new), len(atoms), SHEAF):
+                cut[new[part]] = shares @ self._rows(
+                    atoms, Letters(*(a[new[part]] for a in letters))
+                )
+            rows = self._rows(theta, letters)
+            return Dense(rows / row_sums(rows, theta)[:, None]).divergence(cut)
 
-        return curve
+        return lambda theta: np.concatenate(
+            [theta[:0], *(piece(theta[part]) for part in blocks(len(theta), 1, JOINING))]
+        )
 
     def shtarkov(self) -> float:
         """Each outcome's best θ may lie on a kink or an edge, so it is found by bisection."""
