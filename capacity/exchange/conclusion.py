@@ -72,7 +72,7 @@ def conclude(
 ) -> Solution:
     """The Solution, with its bounds widened by every error of their evaluation.
 
-    A support is `full` if there is no room to double it.
+    A support is `full` if it leaves little room for another round.
     """
     (request, channel, default), (best, bounds, resolved) = goals, optimum
     margins = np.array([quadrature, channel.truncation, channel.rounding])

@@ -11,7 +11,7 @@ from capacity.one_parameter.survey import survey
 from capacity.results.atoms import AtomicPrior
 from channels.arrays import Floats, merged
 from channels.model import Model
-from channels.one_parameter.channel import Channel, subdivide
+from channels.one_parameter.channel import SPACING, Channel, subdivide
 from channels.one_parameter.choice import Route, find_route
 from channels.one_parameter.tabulated import TallyChannel, ThinnedChannel
 from channels.refusals import InfiniteCapacity, NoRoute
@@ -69,7 +69,7 @@ class Mixture(NamedTuple):
             if isinstance(thin, ThinnedChannel) and rows * thin.width <= MOST_WORK:
                 # The error is seen on the whole table, for the prior in one lump to a grid cell.
                 inputs = chart.forward(atoms)
-                cells = np.searchsorted(channel.grid, inputs)
+                cells = np.ceil(channel.arc(inputs) / SPACING)
                 mass, moment = (merged(cells, own)[1] for own in (weights, weights * inputs))
                 lumps = Guess(moment / mass, mass, np.empty(0))
                 reach = np.quantile(chart.forward(np.append(atoms, theta)), [0, 1])

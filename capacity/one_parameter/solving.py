@@ -78,7 +78,7 @@ def solve_line(request: Request, route: Route) -> Solution:
             slack = max(best.gap / 8, channel.noise)
             moved = assess(problem, *merged(inputs, best.weights), best.multipliers, base, slack)
             best = moved._replace(weights=best.weights)
-    optimum, full = Optimum(best, bounds, resolved), 2 * len(theta) > channel.most_inputs
+    optimum, full = Optimum(best, bounds, resolved), 3 * len(theta) > channel.most_inputs
     return conclude(goals, route_for(request), theta, optimum, quadrature, full)
 
 
