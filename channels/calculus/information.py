@@ -152,7 +152,7 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
 
     def replace(rows: Ints, fit: Approach, distance: Floats | float) -> None:
         value, failed = fit.at(distance), np.isnan(logs[rows])
-        doubtful = (fit.error < USABLE) & (distance <= fit.lost_below)
+        doubtful = fit.replaces(distance)
         confirmed = (distance == 0) & (np.abs(value - logs[rows]) < CONFIRMED + fit.error)
         beyond = failed & (distance < fit.unit) & (fit.error < USABLE)
         beyond |= failed & (distance == 0) & on_end[rows, None]
@@ -167,7 +167,7 @@ def _measure(model: Model, points: Floats, read: Reading) -> tuple[Floats, Float
         if len(near) and (fit := _end(model, read, end)) is not None:
             near_ends.append((near, fit, distance[near]))
             # A formula is slowest where it has broken down, so it is not asked there.
-            wanted &= on_end | ~((distance < fit.lost_below) & (fit.error < USABLE))[:, 0]
+            wanted &= on_end | ~fit.replaces(distance)[:, 0]
     compute(wanted)
     for near_end in near_ends:
         replace(*near_end)

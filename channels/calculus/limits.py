@@ -45,6 +45,12 @@ class Approach(NamedTuple):
     sign: Floats
     error: Floats
     lost_below: Floats  # the distance under which the formula itself is rounding error
+    seen_to: Floats | float = 0  # and that under which nothing is known against it
+
+    def replaces(self, distance: Floats | float) -> Bools:
+        """Where the fit is better than the formula."""
+        unseen = (distance > 0) & (distance < self.seen_to)
+        return (self.error < USABLE) & (distance <= self.lost_below) & ~unseen
 
     def at(self, distance: Floats | float) -> Floats:
         ratio = distance / self.unit
@@ -98,7 +104,7 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
     fit = _power_law(logs, signs, distances)
     misses = np.abs(np.moveaxis(logs, -1, 0) - fit.at(distances.T[..., None]))
     fitted = (fit.error < USABLE) & ~_bends(quantity, space, points, misses, fit)[:, None]
-    # A formula that still follows the fit on the last rungs is not lost, and may bend beyond them.
+    # A formula that still follows the fit on the last rungs may bend beyond them.
     follows = np.abs(last - fit.at(distances.T[-WINDOW:, :, None])) <= DEPARTURE
 
     # With no power law to fit, the innermost values still tell growth from decay.
@@ -121,7 +127,8 @@ def approach(quantity: Quantity, space: Space, points: Floats) -> Approach:
         unit=fit.unit,
         sign=np.nan_to_num(np.where(fitted, fit.sign, signs[point, component, innermost])),
         error=np.where(fitted, fit.error, np.inf),
-        lost_below=np.where(fitted & ~follows.all(axis=0), fit.lost_below, 0),
+        lost_below=np.where(fitted, fit.lost_below, 0),
+        seen_to=np.where(follows.all(axis=0), distances[:, -1:], 0),
     )
 
 

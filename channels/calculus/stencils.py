@@ -19,7 +19,7 @@ STRIDE = 16.0
 LEVELS = 14
 # Those levels cannot follow a model whose θ is under this share of the scale. There zero is
 # treated as an end, so that steps start from the size of θ as well.
-SMALL_UNITS = 1e-15
+SMALL_UNITS = 1e-17
 # With this relative error a slope has found the right scale, and with the next, at least its sign.
 FOUND, ROUGHLY = 1e-4, 0.3
 # An error is no failure if it changes a value by less than this share over the plausible scale.
