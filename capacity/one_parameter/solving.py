@@ -46,11 +46,11 @@ def solve_line(request: Request, route: Route) -> Solution:
     rounds = request.max_iter or MOST_ROUNDS
 
     with one_blas_thread:
-        quadrature = math.inf
+        quadrature, resolve = math.inf, True
         for attempts_left in reversed(range(MOST_ATTEMPTS)):
             base, goals = np.union1d(channel.grid, visited), Goals(request, channel, default)
             best, path, resolved = optimize(
-                problem, base, goals.solver, rounds - len(bounds), start
+                problem, base, goals.solver, rounds - len(bounds), start, resolve
             )
             bounds += path
             more, finer = attempts_left and len(bounds) < rounds, channel.refined()
@@ -64,6 +64,8 @@ def solve_line(request: Request, route: Route) -> Solution:
             hope = quadrature * min(quadrature / (before or 1), 1) ** (3 * 1.5**attempts_left - 3)
             if more and finer and enough < quadrature < before / 2 and hope < goals.gap(best.lower):
                 start = Start.of(channel, Guess(*best[:3]), resolved)
+                # An error that falls this slowly comes from a cusp, which blurs the atoms too.
+                resolve = resolved or quadrature < before / 4
                 problem = problem._replace(channel=(channel := finer))
                 continue
             best, missed = probe(problem, best, base, goals.solver(best.lower))
