@@ -21,8 +21,8 @@ from channels.sampled.kernels import has_accelerator
 
 TIMES = np.linspace(0.5, 5, 10)
 # The processor gets this many times fewer data sets than the accelerator, and the time that
-# they take is scaled.
-SHORTER = 100
+# they take is scaled. Fewer still would be no more than the first look takes.
+SHORTER = 10
 
 
 def cauchy() -> Model:
