@@ -1,6 +1,7 @@
 """The library leaves its host program as it found it."""
 
 import gc
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -43,7 +44,8 @@ assert dict(plt.rcParams) == style
 
 
 def test_importing_and_calling_change_no_global_state():
-    subprocess.run([sys.executable, "-c", UNTOUCHED], check=True, cwd=ROOT)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", UNTOUCHED], check=True, cwd=ROOT, env=environment)
 
 
 def jax_model():

@@ -49,7 +49,7 @@ def test_nuts_in_float32():
         )
 
     with jax.enable_x64(False):
-        draws = nuts(model, 600, init_strategy=init_to_median)
+        draws = nuts(model, 600, init_strategy=init_to_median, dense_mass=True)
     a, b = draws["line"].T
     assert a.dtype == np.float32
     assert np.mean(1 - draws["p"] < 0.1708) == pytest.approx(0.95, abs=0.035)
