@@ -49,8 +49,8 @@ class Approach(NamedTuple):
 
     def replaces(self, distance: Floats | float) -> Bools:
         """Where the fit is better than the formula."""
-        unseen = (distance > 0) & (distance < self.seen_to)
-        return (self.error < USABLE) & (distance <= self.lost_below) & ~unseen
+        seen = np.logical_or(distance == 0, distance >= self.seen_to)
+        return (self.error < USABLE) & (distance <= self.lost_below) & seen
 
     def at(self, distance: Floats | float) -> Floats:
         ratio = distance / self.unit
